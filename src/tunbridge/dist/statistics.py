@@ -1,0 +1,143 @@
+"""Weighted sufficient statistics that merge.
+
+Moments are kept about their mean, because raw sums of squares lose the variance of data that
+sit far from zero. Statistics collected from a block have one entry a component on their first axis.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse
+
+from tunbridge.dist import summing
+from tunbridge.dist.membership import Entries, Membership, Shares
+from tunbridge.runtime.kernel import Floats, Ints
+
+
+def ratio(top: Any, bottom: Any, otherwise: Any = 0.0) -> Floats:
+    """`top / bottom`, or `otherwise` where `bottom` is not positive."""
+    return np.where(bottom > 0, top / np.where(bottom > 0, bottom, 1.0), otherwise)
+
+
+@dataclass(frozen=True, eq=False)
+class Statistics(ABC):
+    """A summary of rows. Its fields are arrays, statistics, or tuples of those."""
+
+    @abstractmethod
+    def merge(self, other: Self) -> Self:
+        """The summary of both sets of rows."""
+
+    def map(self, change: Callable[[Floats], Floats]) -> Self:
+        return _combine(lambda arrays: change(arrays[0]), [self])
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        """Summaries of different components, end to end."""
+        return parts[0] if len(parts) == 1 else _combine(np.concatenate, parts)
+
+
+def _combine(join: Callable[[Sequence[Floats]], Floats], alike: Sequence[Any]) -> Any:
+    first = alike[0]
+    if isinstance(first, tuple):
+        return tuple(_combine(join, items) for items in zip(*alike, strict=True))
+    if isinstance(first, Statistics):
+        return type(first)(*_combine(join, [tuple(vars(item).values()) for item in alike]))
+    return join(alike)
+
+
+@dataclass(frozen=True, eq=False)
+class Counts(Statistics):
+    """Weighted counts, with the outcomes on the last axis."""
+
+    counts: Floats
+
+    def merge(self, other: Self) -> Self:
+        return type(self)(self.counts + other.counts)
+
+    @classmethod
+    def of_codes(cls, codes: Ints, starts: Ints, members: Membership) -> Self:
+        """Count levels. Column `j` codes its levels from 1, 0 being missing, and its counts
+        take up `starts[j]:starts[j + 1]`."""
+        slots = np.zeros((members.size, starts[-1] + 1))
+        summing.count_codes(codes, starts, *members.entries(), slots)
+        return cls(slots[:, 1:])
+
+    @classmethod
+    def of_vectors(cls, vectors: Any, members: Membership) -> Self:
+        """Add up rows of counts, dense or sparse."""
+        if not scipy.sparse.issparse(vectors):
+            moments = Moments.of(vectors, members)
+            return cls(np.maximum(moments.weight * moments.mean, 0.0))
+        counts = np.zeros((members.size, vectors.shape[1]))
+        summing.add_sparse_rows(
+            vectors.indptr, vectors.indices, vectors.data, *members.entries(), counts
+        )
+        return cls(counts)
+
+
+@dataclass(frozen=True, eq=False)
+class Moments(Statistics):
+    """Total weight, mean, and weighted sum of squares about the mean, for each variable."""
+
+    weight: Floats
+    mean: Floats
+    scatter: Floats
+
+    def merge(self, other: Self) -> Self:
+        weight = self.weight + other.weight
+        share = ratio(other.weight, weight)
+        shift = other.mean - self.mean
+        between = shift * (self.weight * share) * shift
+        return type(self)(weight, self.mean + shift * share, self.scatter + other.scatter + between)
+
+    def pooled(self) -> Self:
+        """All components merged into one."""
+        weight = self.weight.sum(axis=0)
+        # Measured from one component's mean, a constant column keeps a scatter of exactly 0.
+        anchor = np.take_along_axis(self.mean, self.weight.argmax(axis=0)[None], axis=0)[0]
+        mean = anchor + ratio((self.weight * (self.mean - anchor)).sum(axis=0), weight)
+        between = self.weight * (self.mean - mean) * (self.mean - mean)
+        return type(self)(weight, mean, (self.scatter + between).sum(axis=0))
+
+    @classmethod
+    def of(cls, values: Floats, members: Membership) -> Self:
+        """Summarise each column, passing over missing cells."""
+        sums = np.zeros((4, members.size, values.shape[1]))
+        if isinstance(members, Shares):
+            summing.shared_moments(values, members.weights, sums)
+        else:
+            summing.labelled_moments(values, members.components, members.weights, sums)
+        summing.centre_moments(sums)
+        return cls(sums[0], sums[1], sums[2])
+
+
+@dataclass(frozen=True, eq=False)
+class CoMoments(Statistics):
+    """Total weight, mean vector, and weighted sum of outer products about the mean."""
+
+    weight: Floats
+    mean: Floats
+    scatter: Floats
+
+    def merge(self, other: Self) -> Self:
+        weight = self.weight + other.weight
+        share = ratio(other.weight, weight)[..., None]
+        shift = other.mean - self.mean
+        scaled = shift * np.sqrt(self.weight[..., None] * share)
+        between = scaled[..., :, None] * scaled[..., None, :]
+        return type(self)(weight, self.mean + shift * share, self.scatter + other.scatter + between)
+
+    def diagonal(self) -> Moments:
+        weight = np.broadcast_to(self.weight[..., None], self.mean.shape)
+        return Moments(weight, self.mean, np.diagonal(self.scatter, axis1=-2, axis2=-1))
+
+    @classmethod
+    def of(cls, values: Floats, entries: Entries, size: int) -> Self:
+        """Summarise complete rows. `entries` must be grouped by component."""
+        width = values.shape[1]
+        found = cls(np.zeros(size), np.zeros((size, width)), np.zeros((size, width, width)))
+        summing.co_moments(values, *entries, found.weight, found.mean, found.scatter)
+        return found
