@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from tunbridge.densities.mixture import GaussianMixture as GaussianMixture
     from tunbridge.densities.mixture import Mixture as Mixture
     from tunbridge.densities.tabular import Gaussian as Gaussian
+    from tunbridge.densities.tabular import Histogram as Histogram
     from tunbridge.densities.tabular import Independent as Independent
     from tunbridge.densities.tabular import Mixed as Mixed
     from tunbridge.reporting.page import report as report
@@ -28,6 +29,7 @@ _HOMES = {
     "BayesClassifier": "classify.bayes",
     "Gaussian": "densities.tabular",
     "GaussianMixture": "densities.mixture",
+    "Histogram": "densities.tabular",
     "Independent": "densities.tabular",
     "Mixed": "densities.tabular",
     "Mixture": "densities.mixture",

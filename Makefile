@@ -1,0 +1,44 @@
+PYTHON ?= python3
+VENV ?= .venv
+BENCH_VENV ?= .venv-bench
+BENCH_PYTHON ?= $(PYTHON)
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint test-install test-oldest bench
+
+demo: $(VENV)/installed
+	$(BIN)/tunbridge demo
+
+test: $(VENV)/installed
+	$(BIN)/pytest -n auto
+
+lint: $(VENV)/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# The committed tree, installed as a wheel and from git, and run outside the checkout.
+test-install:
+	PYTHON=$(PYTHON) bash .ci/install
+
+# The tests, on the lower bound of every dependency.
+test-oldest:
+	$(PYTHON) -m venv .venv-oldest
+	sed -n '/^dependencies/,/^]/s/ *"\(.*\)>=\(.*\)",/\1==\2/p' pyproject.toml > .venv-oldest/oldest.txt
+	.venv-oldest/bin/pip install -q -c .venv-oldest/oldest.txt -e ".[test]"
+	.venv-oldest/bin/pytest -n auto
+
+# `make bench JOBS="mixture quality"` runs only the jobs whose names hold these words.
+bench: $(BENCH_VENV)/installed
+	$(BENCH_VENV)/bin/python benchmarks/run.py $(JOBS)
+
+$(VENV)/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q -c constraints.txt -e ".[test,lint]"
+	touch $@
+
+$(BENCH_VENV)/installed: pyproject.toml benchmarks/requirements.txt
+	$(BENCH_PYTHON) -m venv $(BENCH_VENV)
+	$(BENCH_VENV)/bin/pip install -q -e . -r benchmarks/requirements.txt
+	touch $@

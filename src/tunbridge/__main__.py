@@ -1,0 +1,3 @@
+from tunbridge.cli import main
+
+raise SystemExit(main())

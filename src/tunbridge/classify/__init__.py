@@ -1,0 +1,1 @@
+"""Generative classifiers: one density a class, and Bayes' rule."""

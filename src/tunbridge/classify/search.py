@@ -1,0 +1,210 @@
+"""`density="auto"`: choosing the shape, size and shrinkage of class densities on held-out rows."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import xlogy
+
+from tunbridge.classify.calibration import Calibration
+from tunbridge.classify.evidence import MOST_DEPENDENT_COLUMNS
+from tunbridge.classify.holdout import Holdout
+from tunbridge.data.kinds import ColumnKinds
+from tunbridge.data.schema import Form
+from tunbridge.densities.base import Density
+from tunbridge.densities.factors.base import PseudoCount
+from tunbridge.densities.family import Fit
+from tunbridge.densities.mixture import Mixture
+from tunbridge.densities.tabular import Histogram, Independent, Mixed
+from tunbridge.densities.training import Training
+from tunbridge.runtime.kernel import Floats, Ints
+from tunbridge.runtime.progress import progress_bar
+from tunbridge.runtime.threads import single_threaded_blas
+
+LEAST_OBSERVATIONS = 20
+MOST_COMPONENTS = 64
+_EM_STEPS = 8  # further steps fit the density better, but not the boundaries
+_MOST_PARAMETERS = 2**24
+_MOST_WORK = 5e9  # multiplications in one pass over the rows
+_PSEUDO_ROWS = (None, 0.25, 1, 4, 16)  # a column of the covariance; None is the automatic prior
+_PSEUDO_COUNTS = (0.0125, 0.05, 0.2, 0.8, 3.2)
+_WORTH_GROWING = 1.3  # a shape whose loss is further behind the best is dropped
+
+
+class Candidate(NamedTuple):
+    shape: str  # of the numeric columns: a covariance, or "histogram"
+    size: int = 1
+    gaussian_prior: int = 2  # places on the two ladders above
+    count_prior: int = 2
+
+
+class Verdict(NamedTuple):
+    loss: float
+    losses: Floats
+    calibration: Calibration
+
+
+def choose_density(
+    training: Training, columns: ColumnKinds, groups: Ints | None, seed: int, progress: bool
+) -> tuple[Density, Fit, Calibration | None]:
+    """The best density found, its fit to all the rows, and its calibration."""
+    with single_threaded_blas(), progress_bar("Comparing models", None, progress) as step_done:
+        holdout = Holdout.of(training, groups, np.random.default_rng(seed))
+        one_class = np.count_nonzero(training.group_weights) < 2
+        if one_class or holdout.n_observations < LEAST_OBSERVATIONS or not holdout.folds:
+            density: Density = Independent(columns)
+            return density, density.learn(training), None
+        search = _Search(holdout, columns, seed, step_done)
+        best = search.run()
+        density = search.density(best)
+        return density, density.learn(holdout.everything), search.judge(best).calibration
+
+
+class _Search:
+    """Greedy: grow each promising shape, then settle the winner's size and priors."""
+
+    def __init__(
+        self, holdout: Holdout, columns: ColumnKinds, seed: int, step_done: Callable[[], None]
+    ) -> None:
+        self._holdout, self._columns, self._seed, self._step_done = (
+            holdout,
+            columns,
+            seed,
+            step_done,
+        )
+        self._verdicts: dict[Candidate, Verdict] = {}
+        self._labels = np.concatenate([fold.held_out.labels for fold in holdout.folds])
+        self._weights = np.concatenate([fold.held_out.weights for fold in holdout.folds])
+        counts = holdout.everything.group_weights
+        self._log_prior = xlogy(1, counts / counts.sum())
+
+        # Constant columns are left out of the counts, so that they change no setting.
+        table = holdout.folds[0].kept.table
+        schema, reals = table.schema, table.part(Form.REALS)
+        varying = () if reals is None else np.fmin.reduce(reals) < np.fmax.reduce(reals)
+        self._n_reals = int(np.sum(varying))
+        self._n_counts = len(schema.columns_of(*Form.COUNTS.value))
+        self._n_outcomes = self._n_counts + sum(max(len(v) - 1, 0) for v in schema.levels.values())
+
+    def run(self) -> Candidate:
+        simplest = Candidate("diag", gaussian_prior=0)
+        others = [Candidate("histogram")] if self._n_reals else []
+        if self._n_reals > 1:
+            others += [Candidate("tied"), Candidate("full"), Candidate("full", gaussian_prior=0)]
+        growing = [simplest, *filter(self._affordable, others)]
+        best = self._best(simplest, growing)
+        while growing:
+            growing = [c._replace(size=4 * c.size) for c in self._promising(growing, best)]
+            growing = list(filter(self._affordable, growing))
+            best = self._best(best, growing)
+
+        sizes = (max(best.size // 2, 1), 2 * best.size)
+        best = self._best(best, filter(self._affordable, (best._replace(size=s) for s in sizes)))
+        if self._n_reals and best.shape != "histogram":
+            best = self._climb(best, "gaussian_prior", len(_PSEUDO_ROWS))
+        if self._n_outcomes or best.shape == "histogram":
+            best = self._climb(best, "count_prior", len(_PSEUDO_COUNTS))
+        return best
+
+    def _promising(self, candidates: list[Candidate], best: Candidate) -> list[Candidate]:
+        """The two leading shapes, unless they lag far behind or growing has stopped helping."""
+        leaders: dict[str, Candidate] = {}
+        for candidate in sorted(candidates, key=lambda c: self.judge(c).loss):
+            loss = self.judge(candidate).loss
+            smaller = self.judge(candidate._replace(size=max(candidate.size // 4, 1))).loss
+            lead, error = self._lead(candidate, best)
+            improving = loss <= smaller or (lead > -2 * error and candidate.size <= 4 * best.size)
+            if improving and loss <= _WORTH_GROWING * self.judge(best).loss:
+                leaders.setdefault(candidate.shape, candidate)
+        return list(leaders.values())[:2]
+
+    def density(self, candidate: Candidate) -> Density:
+        unit, rows = self._holdout.unit, _PSEUDO_ROWS[candidate.gaussian_prior]
+        prior: dict[str, PseudoCount] = {}
+        if self._n_reals and rows and candidate.shape != "histogram":
+            prior["gaussian"] = _rounded(
+                unit * rows * (1 if candidate.shape == "diag" else self._n_reals)
+            )
+        if self._n_outcomes or candidate.shape == "histogram":
+            count = _rounded(unit * _PSEUDO_COUNTS[candidate.count_prior])
+            prior |= {"categorical": count, "multinomial": count}
+
+        component: Density
+        if candidate.shape == "diag":
+            component = Independent(self._columns, prior or "auto")
+        elif candidate.shape == "histogram":
+            component = Histogram(columns=self._columns, prior=prior)
+        else:
+            component = Mixed(candidate.shape, self._columns, prior or "auto")
+        if candidate.size == 1:
+            return component
+        return Mixture(
+            candidate.size,
+            component,
+            max_iter=_EM_STEPS,
+            tol=0,
+            n_init=1,
+            random_state=self._seed or None,
+        )
+
+    def judge(self, candidate: Candidate) -> Verdict:
+        """Fit each fold, and take the log loss of the held-out rows after calibration."""
+        if candidate not in self._verdicts:
+            density = self.density(candidate)
+            by_fold = [
+                density.learn(kept).components.map_scores(held_out.table, lambda s, _: s.T)
+                for kept, held_out in self._holdout.folds
+            ]
+            scores = np.ascontiguousarray(np.concatenate(by_fold).T)
+            calibration = Calibration.fit(scores, self._log_prior, self._labels, self._weights)
+            losses = calibration.losses(scores, self._log_prior, self._labels)
+            loss = float(np.average(losses, weights=self._weights))
+            self._verdicts[candidate] = Verdict(loss, losses, calibration)
+            self._step_done()
+        return self._verdicts[candidate]
+
+    def _lead(self, challenger: Candidate, holder: Candidate) -> tuple[float, float]:
+        """How much lower the challenger's loss is, and the standard error of that."""
+        gains = self.judge(holder).losses - self.judge(challenger).losses
+        lead = np.average(gains, weights=self._weights)
+        variance = np.average((gains - lead) ** 2, weights=self._weights)
+        return float(lead), float(np.sqrt(variance / self._weights.sum()))
+
+    def _best(self, holder: Candidate, challengers: Iterable[Candidate]) -> Candidate:
+        """A larger model has to lead by a standard error; any other, just to lead."""
+        for challenger in challengers:
+            lead, error = self._lead(challenger, holder)
+            if lead > 1e-4 + (error if challenger.size > holder.size else 0.0):
+                holder = challenger
+        return holder
+
+    def _climb(self, best: Candidate, setting: str, n_rungs: int) -> Candidate:
+        start = getattr(best, setting)
+        for rungs in (range(start + 1, n_rungs), range(start - 1, -1, -1)):
+            for rung in rungs:
+                best, before = self._best(best, [best._replace(**{setting: rung})]), best
+                if best == before:
+                    break
+            if getattr(best, setting) != start:
+                break
+        return best
+
+    def _affordable(self, candidate: Candidate) -> bool:
+        """Whether there are rows enough to learn the candidate, and time and memory enough."""
+        kept = self._holdout.folds[0].kept
+        n_classes = np.count_nonzero(kept.group_weights)
+        width = self._n_reals**2 if candidate.shape in ("tied", "full") else 16 * self._n_reals
+        if candidate.size * n_classes * (width + self._n_outcomes) > _MOST_PARAMETERS:
+            return False
+        rows_a_class = kept.weights.sum() / self._holdout.unit / n_classes
+        rows_a_component = max(self._n_reals, 8) if candidate.shape == "full" else 5
+        most = min(MOST_COMPONENTS, rows_a_class / rows_a_component, kept.group_sizes.max())
+        return candidate.size == 1 or (
+            candidate.size <= most
+            and candidate.size * kept.table.n_rows * width <= _MOST_WORK
+            and self._n_counts <= MOST_DEPENDENT_COLUMNS  # or `explain` would refuse the mixture
+        )
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.3g}")

@@ -1,0 +1,52 @@
+"""The `tunbridge` command. Results go to standard output, and all else to standard error.
+
+Each command imports its models when it runs, so that `--help` answers at once.
+"""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+import cyclopts
+
+from tunbridge import __version__
+from tunbridge.cli.classify import classify
+from tunbridge.cli.demo import demo
+from tunbridge.cli.predict import predict
+from tunbridge.cli.terminal import say
+from tunbridge.runtime.errors import InputError
+
+BAD_INPUT, INTERRUPTED = 2, 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    app = cyclopts.App(
+        name="tunbridge",
+        help="Bayesian learning from table files.",
+        version=__version__,
+        default_parameter=cyclopts.Parameter(negative=()),
+    )
+    for command in (classify, predict, demo):
+        app.command(command)
+    said: set[str] = set()
+
+    def show_once(message: Warning | str, *_: object, **__: object) -> None:
+        if str(message) not in said:
+            said.add(str(message))
+            say(f"note: {message}")
+
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = show_once
+            run, bound, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
+            run(*bound.args, **bound.kwargs)
+            sys.stdout.flush()
+    except (InputError, cyclopts.CycloptsError) as error:
+        say(f"error: {error}")
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return 0

@@ -1,0 +1,184 @@
+"""`tunbridge classify`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import tunbridge as tb
+from tunbridge.cli.terminal import check_outputs, print_json, print_table, printable, say
+from tunbridge.runtime.errors import InputError
+
+if TYPE_CHECKING:
+    from tunbridge.classify.evaluation import Evaluation
+
+_MOST_CLASSES_IN_MATRIX, _MOST_NAMES = 30, 40
+
+
+def classify(
+    file: Path,
+    /,
+    *,
+    target: str,
+    ignore: list[str] | None = None,
+    group: str | None = None,
+    kind: list[str] | None = None,
+    test: Path | None = None,
+    sheet: str | None = None,
+    save: Path | None = None,
+    report: Path | None = None,
+    seed: int | None = None,
+    json: bool = False,
+) -> None:
+    """Fit a calibrated Bayes classifier to a table, and show how well it does.
+
+    Parameters
+    ----------
+    file
+        CSV, TSV or JSON Lines (plain or gzipped), Parquet or xlsx.
+    target
+        The column of classes.
+    ignore
+        A column to leave out. Repeat the option, or list several with commas.
+    group
+        A column, such as a speaker or a patient, whose rows are held out together.
+    kind
+        COLUMN=KIND, to set a column's kind: gaussian, lognormal, date, categorical, bernoulli,
+        poisson, multinomial or text.
+    test
+        A second table, with the target, to score the final model on.
+    sheet
+        The sheet of an xlsx file. The default is the largest.
+    save
+        Where to save the model, for `tunbridge predict`.
+    report
+        Where to write an HTML report.
+    seed
+        Seeds the search. Results are repeatable without it.
+    json
+        Print the results as JSON.
+    """
+    from tunbridge.cli.columns import column_named, columns_named, labelled, open_table
+
+    check_outputs([save, report], [file, test])
+    frame = open_table(file, sheet)
+    target_name = column_named(frame, target, "--target")
+    kinds = {}
+    for setting in kind or []:
+        name, equals, chosen = setting.rpartition("=")
+        if not equals:
+            raise InputError(f"--kind takes COLUMN=KIND; got {setting!r}.")
+        kinds[column_named(frame, name, "--kind")] = chosen
+    kinds |= dict.fromkeys(columns_named(frame, ignore or [], "--ignore"), "ignore")
+    group_name = None if group is None else column_named(frame, group, "--group")
+    if group_name is not None:
+        kinds[group_name] = "ignore"
+    if target_name in kinds:
+        raise InputError(f"{target_name!r} is the target, so no other option can name it.")
+
+    X, y = labelled(frame, target_name)
+    groups = None if group_name is None else X[group_name]
+    if groups is not None and groups.isna().any():
+        raise InputError(
+            f"Column {group_name!r}, row {groups.isna().idxmax()}: the group is blank."
+        )
+    test_rows = None
+    if test is not None:
+        test_frame = open_table(test, sheet if test.suffix == file.suffix else None)
+        test_rows = labelled(test_frame, column_named(test_frame, target, f"--target in {test}"))
+    model = tb.BayesClassifier(columns=kinds or None, random_state=seed)
+    fit_and_show(
+        model, X, y, groups, test_rows, f"{target_name} in {file.name}", save, report, json
+    )
+
+
+def fit_and_show(
+    model: "tb.BayesClassifier",
+    X: Any,
+    y: Any,
+    groups: Any,
+    test_rows: tuple[Any, Any] | None,
+    title: str,
+    save: Path | None,
+    report: Path | None,
+    json: bool,
+) -> None:
+    from tunbridge.classify.evaluation import Evaluation
+    from tunbridge.reporting.words import describe
+
+    n_classes = y.nunique()
+    if n_classes < 2:
+        raise InputError(f"The target {y.name!r} has only one class, {y.iloc[0]!s:.60}.")
+    if n_classes > max(len(y) / 2, 20):
+        raise InputError(
+            f"The target {y.name!r} has {n_classes:,} values in {len(y):,} rows: it does not hold classes."
+        )
+    if X.shape[1] == 0:
+        raise InputError("The table has no column but the target. Is its separator unusual?")
+    model.fit(X, y, groups)
+    tested = [] if test_rows is None else [Evaluation.on_test_rows(model, *test_rows)]
+    evaluations = [Evaluation.by_cross_validation(model, X, y, groups), *tested]
+
+    if save:
+        tb.save(model, save)
+        say(f"Saved the model to {save}")
+    if report:
+        from tunbridge.reporting.page import write_report
+
+        write_report(model, report, X, evaluations, f"Classifying {title}")
+        say(f"Wrote the report to {report}")
+    if json:
+        about = {
+            "target": y.name,
+            "rows": len(y),
+            "columns": model.columns_,
+            "model": describe(model),
+        }
+        test = {"test": _as_json(tested[0])} if tested else {}
+        print_json(about | _as_json(evaluations[0]) | test)
+        return
+    print(printable(f"Classifying {title}: {len(y):,} rows, {n_classes} classes"))
+    _print_columns(model.columns_)
+    print(f"\nModel: {describe(model)}")
+    for evaluation in evaluations:
+        _print_evaluation(evaluation)
+
+
+def _as_json(evaluation: "Evaluation") -> dict[str, Any]:
+    return {
+        "method": evaluation.method,
+        "accuracy": evaluation.accuracy,
+        "log_loss": evaluation.log_loss,
+        "base_rate": {"accuracy": evaluation.base.accuracy, "log_loss": evaluation.base.log_loss},
+        "classes": evaluation.classes,
+        "confusion": evaluation.confusion.tolist(),
+    }
+
+
+def _print_columns(kinds: dict[Any, str]) -> None:
+    import textwrap
+
+    print("\nColumns")
+    for kind in dict.fromkeys(kinds.values()):
+        names = [printable(name) for name, own in kinds.items() if own == kind]
+        more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+        text = f"  {kind:<13}{', '.join(names[:_MOST_NAMES])}{more}"
+        print(textwrap.fill(text, 100, subsequent_indent=" " * 15, break_on_hyphens=False))
+
+
+def _print_evaluation(evaluation: "Evaluation") -> None:
+    print(f"\n{evaluation.method.capitalize()}")
+    scores = [("model", evaluation), ("base rate", evaluation.base)]
+    print_table(
+        [["", "accuracy", "log loss"]]
+        + [[name, f"{e.accuracy:.2%}", f"{e.log_loss:.4f}"] for name, e in scores]
+    )
+    classes = evaluation.classes
+    if len(classes) > _MOST_CLASSES_IN_MATRIX:
+        print("\n  Confusion: the commonest mistakes")
+        print_table([("true", "predicted", "rows"), *evaluation.commonest_mistakes(15)], n_left=2)
+        return
+    print("\n  Confusion matrix (true class down, predicted across)")
+    numbered = sum(len(str(label)) + 2 for label in classes) > 90
+    heads = range(1, len(classes) + 1) if numbered else classes
+    sides = [f"{i:>2} {label}" if numbered else label for i, label in enumerate(classes, start=1)]
+    rows = zip(sides, evaluation.confusion.tolist(), strict=True)
+    print_table([["", *heads], *([side, *counts] for side, counts in rows)])

@@ -1,0 +1,48 @@
+"""Writing to the terminal, and checking where results will go."""
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from rich.cells import cell_len
+
+from tunbridge.runtime.errors import InputError
+
+
+def printable(value: object) -> str:
+    """One line, in which a file's text cannot move the cursor or change colours."""
+    return "".join(c if c.isprintable() else " " for c in str(value))
+
+
+def say(message: str) -> None:
+    print(printable(message), file=sys.stderr)
+
+
+def print_json(result: Any) -> None:
+    print(json.dumps(result, default=str))
+
+
+def print_table(rows: Sequence[Sequence[object]], n_left: int = 1) -> None:
+    """Aligned columns: the first `n_left` to the left, and the rest to the right."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+        pieces = [
+            c + gap if j < n_left else gap + c
+            for j, (c, gap) in enumerate(zip(row, gaps, strict=True))
+        ]
+        print("  " + "  ".join(pieces).rstrip())
+
+
+def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
+    """Refuse, before any work, an output that cannot be written or would replace an input."""
+    taken = {path.resolve() for path in inputs if path}
+    for path in filter(None, outputs):
+        if path.resolve() in taken:
+            raise InputError(f"{path} is named twice, and writing it would destroy the other.")
+        if path.is_dir() or not path.parent.is_dir():
+            raise InputError(f"Cannot write {path}: it is a folder, or its folder does not exist.")
+        taken.add(path.resolve())

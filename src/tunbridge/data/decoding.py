@@ -1,0 +1,81 @@
+"""From a block back to the user's terms."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+from numpy.typing import NDArray
+
+from tunbridge.data.encoding import aligned, find_columns
+from tunbridge.data.numbers import gather
+from tunbridge.data.source import read
+from tunbridge.data.schema import Form, Kind, Schema
+from tunbridge.data.table import Table
+from tunbridge.runtime.kernel import Floats
+
+
+def decode(block: Table) -> Any:
+    """A pandas frame if the model's columns have names; otherwise an array or sparse matrix."""
+    schema = block.schema
+    if (schema.kinds == Kind.MULTINOMIAL).all() and schema.names is None:
+        return block.parts[0] if schema.sparse else block.parts[0].toarray()
+
+    columns: dict[int, NDArray[Any]] = {}
+    for part, values in zip(schema.parts, block.parts, strict=True):
+        if part.form is Form.WORDS:
+            columns[int(part.columns[0])] = _texts(values, schema.levels[int(part.columns[0])])
+            continue
+        dense = values.toarray() if scipy.sparse.issparse(values) else values
+        for column, cells in zip(part.columns.tolist(), dense.T, strict=True):
+            columns[column] = decode_column(schema, column, cells)
+
+    if schema.names is not None:
+        return pd.DataFrame({schema.names[j]: columns[j] for j in sorted(columns)})
+    unused = np.full(block.n_rows, np.nan)
+    return pd.DataFrame({j: columns.get(j, unused) for j in range(schema.width)}).to_numpy()
+
+
+def filled(X: Any, schema: Schema, reals: Floats) -> Any:
+    """A copy of `X`, of its own type, with its missing cells taken from `reals`."""
+    source = read(X)
+    if source.names is None:
+        return reals
+    places = find_columns(schema.names, source.names) if schema.names else range(schema.width)
+    gaps = np.isnan(
+        gather(aligned(source, schema, "the model"), np.arange(schema.width), schema)[:]
+    )
+    changed = {
+        place: decode_column(schema, j, reals[:, j])
+        for j, place in enumerate(places)
+        if place is not None and gaps[:, j].any()
+    }
+    if isinstance(X, pd.DataFrame | pd.Series | dict | list):
+        frame = pd.DataFrame(X if source.n_rows > 1 or not isinstance(X, dict) else [X], copy=True)
+        for place, cells in changed.items():
+            frame.isetitem(place, cells)
+        return frame
+
+    import narwhals as nw
+
+    other = nw.from_native(X, eager_only=True)
+    backend, names = other.implementation, other.columns
+    columns = [nw.new_series(names[place], v, backend=backend) for place, v in changed.items()]
+    return (other.with_columns(columns) if columns else other).to_native()
+
+
+def decode_column(schema: Schema, column: int, cells: Floats) -> NDArray[Any]:
+    kind = schema.kinds[column]
+    if kind in Form.CODES.value:
+        return pd.Series(schema.levels[column]).reindex(cells - 1).to_numpy()
+    if kind == Kind.LOGNORMAL:
+        return np.exp(cells)
+    if kind == Kind.DATE:
+        return np.datetime64(0, "ms") + np.round(cells * 1000).astype("timedelta64[ms]")
+    return cells if kind == Kind.GAUSSIAN else cells.astype(np.int64)
+
+
+def _texts(counts: Any, vocabulary: tuple[str, ...]) -> NDArray[np.object_]:
+    words = np.repeat(np.array(vocabulary, dtype=object)[counts.indices], counts.data.astype(int))
+    ends = np.cumsum(counts.sum(axis=1)).astype(int)
+    return np.array([" ".join(row) for row in np.split(words, ends)[:-1]], dtype=object)

@@ -1,0 +1,200 @@
+"""Labels as codes. Levels are numbered from 1 in sorted order, and 0 stands for missing."""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from tunbridge.data.numbers import gather
+from tunbridge.data.schema import Kind, Schema
+from tunbridge.data.source import NUMERIC, Cells, Coded, Source
+from tunbridge.data.spelling import NO_VALUE, folded, tidy
+from tunbridge.data.table import block_spans
+from tunbridge.runtime.errors import DataNotice, InputError, quoted, warn
+from tunbridge.runtime.kernel import IntVector, Matrix, OutIntMatrix, Vector, kernel
+from tunbridge.runtime.threads import in_parallel
+
+MOST_LEVELS = 100_000
+_EXACT_IN_FLOAT = 2**53
+_UNSEEN = -1
+
+
+def in_order(labels: Iterable[Any]) -> tuple[Any, ...]:
+    """Sorted, with numbers before everything else."""
+    return tuple(sorted(labels, key=lambda v: (0, v) if isinstance(v, Real) else (1, str(v))))
+
+
+def _key(label: Any) -> Hashable:
+    """What spellings of one label share: 2, 2.0 and "2"; "Yes" and "yes"; True and "true"."""
+    if isinstance(label, Real):
+        return label
+    text = folded(str(label))
+    if text[-1:].isdigit():
+        with contextlib.suppress(ValueError):
+            return int(text) if text.isdecimal() else float(text)
+    return {"true": 1, "false": 0}.get(text, text)
+
+
+def _label(value: Any) -> Any:
+    return value if isinstance(value, Real) else tidy(str(value))
+
+
+def _coded(cells: Cells) -> Coded:
+    if isinstance(cells, Coded):
+        return cells
+    codes, values = pd.factorize(cells)
+    return Coded(codes, (values if values.dtype.kind in NUMERIC else values.astype(str)).tolist())
+
+
+def likely_labels(cells: Cells) -> list[Any]:
+    """A column's labels. For a long column of numbers, those of a sample: `encode` finds the rest."""
+    if not isinstance(cells, Coded) and cells.dtype.kind in NUMERIC:
+        cells = cells[:: 1 + len(cells) // 2048]
+    return [label for label in map(_label, _coded(cells).values) if label != ""]
+
+
+def extended(
+    schema: Schema, column: int, known: Sequence[Any], found: Sequence[Any]
+) -> tuple[Any, ...]:
+    """`known` levels together with the labels `found` that are not spellings of them."""
+    name, index = schema.name(column), LevelIndex(known)
+    levels = in_order({*known, *(label for label in found if index.code(label) == _UNSEEN)})
+    if len(levels) > MOST_LEVELS:
+        raise InputError(f"Column {name!r} has over {MOST_LEVELS:,} categories. Ignore the column.")
+    if any(isinstance(level, float) and np.isinf(level) for level in levels):
+        raise InputError(f"Column {name!r} holds inf, which is not a category.")
+    if schema.kinds[column] == Kind.BERNOULLI:
+        if len(levels) > 2:
+            raise InputError(f"Column {name!r} is Bernoulli but holds {quoted(levels)}.")
+        if len(levels) < 2 and set(levels) <= {0, 1}:
+            return (0, 1)
+    if len(levels) > len(known):
+        notice_twins(f"Column {name!r}", levels)
+    return levels
+
+
+def notice_twins(owner: str, labels: Sequence[Any]) -> None:
+    """Labels that differ only in case may be one label or two (`Aa`, `aa`), so the user is told."""
+    spellings = defaultdict(list)
+    for label in labels:
+        if isinstance(label, str):
+            spellings[folded(label).rstrip(".")].append(label)
+    twins = next((group for group in spellings.values() if len(group) > 1), None)
+    if twins:
+        warn(DataNotice(f"{owner} has near-identical labels, kept apart: {quoted(twins)}."))
+
+
+class LevelIndex:
+    """Finds a label's code: exactly, or else loosely where just one level fits."""
+
+    def __init__(self, levels: Sequence[Any]) -> None:
+        self._exact = {_label(level): code for code, level in enumerate(levels, start=1)}
+        self._loose: dict[Hashable, int] = {}
+
+    def code(self, value: Any) -> int:
+        label = _label(value)
+        if label in self._exact or label == "":
+            return self._exact.get(label, 0)
+        if not self._loose:
+            loose: dict[Hashable, int] = {}
+            for level, code in self._exact.items():
+                loose[_key(level)] = _UNSEEN if _key(level) in loose else code
+            self._loose = loose
+        among_numbers = isinstance(next(iter(self._exact), None), Real)
+        return self._loose.get(
+            _key(label), 0 if among_numbers and _key(label) in NO_VALUE else _UNSEEN
+        )
+
+
+class LevelEncoder:
+    """Codes all the categorical and Bernoulli columns of one schema."""
+
+    def __init__(self, schema: Schema, columns: NDArray[np.intp]) -> None:
+        self._columns = columns
+        self._levels = [schema.levels[j] for j in columns.tolist()]
+        self._indexes = [LevelIndex(levels) for levels in self._levels]
+        self._dtype = np.min_scalar_type(max(map(len, self._levels)))
+        self._numeric = [
+            all(isinstance(v, int | float) and abs(v) < _EXACT_IN_FLOAT for v in levels)
+            for levels in self._levels
+        ]
+
+    def encode(self, source: Source) -> tuple[NDArray[Any], dict[int, list[Any]]]:
+        """The codes, and by column the labels that have none. Those are coded as missing."""
+        codes = np.empty((source.n_rows, len(self._columns)), self._dtype)
+        unseen: dict[int, list[Any]] = {}
+        searched = []
+        for place, column in enumerate(self._columns.tolist()):
+            if self._numeric[place] and (source.matrix is not None or _is_numeric(source, column)):
+                searched.append(place)
+                continue
+            cells = _coded(source.cells(column))
+            found = np.array([self._indexes[place].code(value) for value in cells.values], int)
+            codes[:, place] = cells.spread(np.maximum(found, 0).astype(self._dtype), 0)
+            if (found == _UNSEEN).any():
+                unseen[column] = [_label(cells.values[i]) for i in np.flatnonzero(found == _UNSEEN)]
+        if searched:
+            unseen |= self._encode_numbers(source, searched, codes)
+        return codes, unseen
+
+    def _encode_numbers(
+        self, source: Source, places: list[int], codes: NDArray[Any]
+    ) -> dict[int, list[Any]]:
+        columns = self._columns[places]
+        values = gather(source, columns)
+        levels = np.array([level for place in places for level in self._levels[place]] + [np.nan])
+        starts = np.cumsum([0] + [len(self._levels[place]) for place in places], dtype=np.int32)
+        into = slice(None) if len(places) == codes.shape[1] else places
+
+        def encode_block(rows: slice) -> list[tuple[int, Any]]:
+            block = values[rows]
+            found = np.empty(block.shape, np.int32)
+            n_unseen = _search_levels(block, levels, starts, found)
+            codes[rows, into] = found
+            if not n_unseen:
+                return []
+            lost = (found == 0) & ~np.isnan(block)
+            return [
+                (j, rows.start + np.flatnonzero(lost[:, j])) for j in np.flatnonzero(lost.any(0))
+            ]
+
+        lost_rows = defaultdict(list)
+        for lost in in_parallel(encode_block, block_spans(source.n_rows, 4 * len(places))):
+            for place, rows in lost:
+                lost_rows[int(columns[place])].append(rows)
+        return {
+            column: np.unique(np.asarray(source.cells(column))[np.concatenate(rows)]).tolist()
+            for column, rows in lost_rows.items()
+        }
+
+
+def _is_numeric(source: Source, column: int) -> bool:
+    cells = source.cells(column)
+    return not isinstance(cells, Coded) and cells.dtype.kind in NUMERIC
+
+
+@kernel
+def _search_levels(x: Matrix, levels: Vector, starts: IntVector, codes: OutIntMatrix) -> int:
+    """Code numbers against each column's sorted levels. Returns how many were not found."""
+    n_unseen = 0
+    for i in range(x.shape[0]):
+        for j in range(x.shape[1]):
+            value, first, stop = x[i, j], starts[j], starts[j + 1]
+            # Levels are usually consecutive whole numbers, and then this guess is right.
+            offset = value - levels[np.uint32(first)]
+            at = first + (int(offset) if 0 <= offset < stop - first else 0)
+            if levels[np.uint32(at)] != value:
+                at, size = first, stop - first
+                while size > 1:
+                    half = size // 2
+                    at += half if levels[np.uint32(at + half)] <= value else 0
+                    size -= half
+            found = at < stop and levels[np.uint32(at)] == value
+            codes[i, j] = at - first + 1 if found else 0
+            n_unseen += not found and value == value
+    return n_unseen

@@ -1,0 +1,97 @@
+"""Class labels and group labels as codes. The labels themselves keep their type."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.exceptions import DataConversionWarning
+
+from tunbridge.data.levels import in_order
+from tunbridge.runtime.errors import InputError, warn
+from tunbridge.runtime.kernel import Ints
+
+MOST_CLASSES = 10_000
+
+
+def read_labels(labels: Any, n_rows: int, name: str) -> tuple[NDArray[Any], Ints]:
+    """The distinct labels in sorted order, and each row's place among them."""
+    values = labels if isinstance(labels, pd.Series) else _as_vector(labels, name)
+    if len(values) != n_rows:
+        raise InputError(f"X has {n_rows} rows, but {name} has {len(values)}.")
+    if isinstance(values.dtype, np.dtype) and values.dtype.kind in "iu" and n_rows:
+        counted = _small_integers(np.asarray(values))
+        if counted:
+            return counted
+
+    codes, found = pd.factorize(values)
+    if n_rows and codes.min() < 0:
+        raise InputError(f"{name} is missing (NaN) in row {np.argmin(codes)}. Drop such rows.")
+    distinct = np.asarray(found, dtype=values.dtype if isinstance(values, np.ndarray) else None)
+    distinct = _narrowed(distinct)
+    if distinct.dtype == np.object_:
+        place = {label: i for i, label in enumerate(distinct)}
+        order = np.array([place[label] for label in in_order(place)], dtype=np.intp)
+    else:
+        order = np.argsort(distinct)
+    return distinct[order], np.argsort(order).astype(np.int32)[codes]
+
+
+def read_classes(y: Any, n_rows: int) -> tuple[NDArray[Any], Ints]:
+    if y is None:
+        raise InputError("A classifier requires y to be passed, but the target y is None.")
+    classes, codes = read_labels(y, n_rows, "y")
+    if (
+        classes.dtype.kind in "fc"
+        and not (np.isfinite(classes) & (classes == classes.round())).all()
+    ):
+        raise InputError(
+            "Unknown label type: the target is continuous, and a classifier needs classes. "
+            "Group the values into classes, or write them as text."
+        )
+    if len(classes) > MOST_CLASSES:
+        raise InputError(f"The target has {len(classes):,} classes; the limit is {MOST_CLASSES:,}.")
+    return classes, codes
+
+
+def united(old: NDArray[Any], new: NDArray[Any]) -> tuple[NDArray[Any], Ints, Ints]:
+    """The labels of both arrays, with the places of the old ones and of the new ones."""
+    alike = old.dtype.kind == new.dtype.kind or {old.dtype.kind, new.dtype.kind} <= set("iuf")
+    both = np.concatenate([old, new], dtype=None if alike else object)
+    labels, places = read_labels(both, len(both), "y")
+    return old if len(labels) == len(old) else labels, places[: len(old)], places[len(old) :]
+
+
+def _as_vector(labels: Any, name: str) -> NDArray[Any]:
+    array = np.asarray(labels)
+    if array.dtype.kind == "U" and isinstance(labels, list | tuple):
+        kept = np.asarray(labels, dtype=object)  # NumPy would turn 1 and NaN into text
+        array = array if pd.api.types.infer_dtype(kept.ravel(), skipna=False) == "string" else kept
+    if array.ndim == 2 and array.shape[1] == 1:
+        warn(
+            DataConversionWarning(
+                f"A column-vector {name} was passed when a 1d array was expected."
+            )
+        )
+        array = array[:, 0]
+    if array.ndim != 1:
+        raise InputError(f"{name} must hold one label a row, but its shape is {array.shape}.")
+    return array
+
+
+def _narrowed(labels: NDArray[Any]) -> NDArray[Any]:
+    """Numbers held as objects become a numeric array, which metrics can work with."""
+    numeric = ("integer", "floating", "boolean", "mixed-integer-float")
+    if labels.dtype == np.object_ and pd.api.types.infer_dtype(labels) in numeric:
+        return np.array(labels.tolist())
+    return labels
+
+
+def _small_integers(values: NDArray[Any]) -> tuple[NDArray[Any], Ints] | None:
+    """The common case, several times quicker than hashing."""
+    low, high = int(values.min()), int(values.max())
+    if low < 0 or high > MOST_CLASSES:
+        return None
+    used = np.bincount(values.astype(np.intp, copy=False)) > 0
+    codes = values.astype(np.int32) if used.all() else (np.cumsum(used, dtype=np.int32) - 1)[values]
+    return np.flatnonzero(used).astype(values.dtype), codes

@@ -1,0 +1,1 @@
+"""Densities over tables: products of column families, and mixtures of any density."""

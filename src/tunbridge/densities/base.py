@@ -1,0 +1,168 @@
+"""The estimator that users call, shared by every density."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, DensityMixin
+from sklearn.exceptions import NotFittedError
+
+from tunbridge.data.decoding import decode
+from tunbridge.data.encoding import encode, learn
+from tunbridge.data.kinds import ColumnKinds
+from tunbridge.data.schema import Schema
+from tunbridge.data.source import read
+from tunbridge.data.table import Table
+from tunbridge.densities.family import Family, Fit
+from tunbridge.densities.mixing import MixtureFamily, Mixtures
+from tunbridge.densities.product import Products
+from tunbridge.densities.training import Training, weighted_rows
+from tunbridge.dist.base import Distribution
+from tunbridge.runtime.errors import FitWarning, InputError, warn
+from tunbridge.runtime.kernel import Floats
+from tunbridge.runtime.settings import Seed, generator, whole_number
+
+_MISSING_DATA_STEPS, _MISSING_DATA_TOL = 1000, 1e-10
+
+
+class TableModel(BaseEstimator):
+    """An estimator whose learned state is a `Fit`. A fit that fails leaves the old one in place."""
+
+    fit_: Fit
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "fit_" in vars(self)
+
+    @property
+    def _fitted(self) -> Fit:
+        try:
+            return self.fit_
+        except AttributeError:
+            raise NotFittedError(f"This {type(self).__name__} is not fitted: call fit.") from None
+
+    @property
+    def columns_(self) -> dict[Hashable, str]:
+        """The kind of each column."""
+        return self._fitted.schema.describe()
+
+    @property
+    def levels_(self) -> dict[Hashable, tuple[Any, ...]]:
+        """The labels of each categorical or Bernoulli column, and the words of each text column."""
+        schema = self._fitted.schema
+        return {schema.name(j): schema.levels[j] for j in sorted(schema.levels)}
+
+    @property
+    def distributions_(self) -> dict[Hashable, Distribution]:
+        """Each column's distribution, batched over the classes or innermost components."""
+        components = self._fitted.components
+        while isinstance(components, Mixtures):
+            components = components.inner
+        if not isinstance(components, Products):
+            raise AttributeError("Only Tunbridge's own densities have distributions_.")
+        return components.marginals(self.fit_.schema)
+
+    @property
+    def n_features_in_(self) -> int:
+        return self._fitted.schema.width
+
+    @property
+    def feature_names_in_(self) -> NDArray[np.object_]:
+        names = self._fitted.schema.names
+        if names is None:
+            raise AttributeError("The columns had no names.")
+        return np.array(names, dtype=object)
+
+    def _encode(self, X: Any) -> Table:
+        return encode(read(X), self._fitted.schema, type(self).__name__)
+
+    def _generator(self, random_state: Seed) -> np.random.Generator:
+        own = getattr(self, "random_state", None)
+        return generator(own if random_state is None else random_state)
+
+
+def checked_log_densities(table: Table, log_densities: Floats) -> Floats:
+    """Minus infinity is an answer, unless an infinite cell gave it."""
+    if not np.isfinite(log_densities).all():
+        table.require_finite()
+        log_densities[np.isnan(log_densities)] = -np.inf  # a distance overflowed
+    return log_densities
+
+
+def warn_if_singular(fit: Fit) -> None:
+    if fit.components.singular:
+        warn(
+            FitWarning(
+                "A maximum-likelihood variance is zero, or columns are collinear, so densities "
+                "are far too sharp. Use prior='auto'."
+            )
+        )
+
+
+class Density(DensityMixin, TableModel, ABC):
+    """A density over the rows of a table. It can stand inside a mixture or a classifier."""
+
+    @abstractmethod
+    def column_kinds(self) -> ColumnKinds:
+        """The kinds that the density's settings declare."""
+
+    @abstractmethod
+    def family(self, training: Training) -> Family:
+        """The family that the density's settings describe, for these rows."""
+
+    @property
+    def batches_merge(self) -> bool:
+        """Whether nothing is chosen from the first rows, so that batches equal one fit."""
+        return True
+
+    @property
+    def kinds_may_change(self) -> bool:
+        """Whether the statistics allow later batches to revise a column's kind."""
+        return False
+
+    def learn(self, training: Training) -> Fit:
+        """Fit a copy of this density to each group of rows."""
+        schema, rng = training.table.schema, np.random.default_rng(0)
+        family = self.family(training)
+        if not family.needs_em(training):
+            statistics = family.start(training, rng)
+            return Fit(schema, family, statistics, family.estimate(statistics))
+        alone = MixtureFamily(family, size=1)
+        training.table.require_finite()
+        model, statistics, n_iter, converged = alone.run_em(
+            training, alone.start(training, rng), _MISSING_DATA_STEPS, _MISSING_DATA_TOL
+        )
+        return Fit(schema, family, statistics.inner, model.inner, n_iter, converged)
+
+    def fit(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Learn from the rows of `X`. A weight of 2 counts as the row twice. `y` is not used."""
+        source, weights, _ = weighted_rows(read(X), sample_weight)
+        table = learn(source, self.column_kinds(), float(weights.sum()))
+        fit = self.learn(Training.ungrouped(table, weights))
+        warn_if_singular(fit)
+        self.fit_ = fit
+        return self
+
+    def score_samples(self, X: Any) -> Floats:
+        """The log density of each row, missing cells summed out."""
+        table = self._encode(X)
+        found = self.fit_.components.map_scores(table, lambda scores, _: scores[0], base=True)
+        return checked_log_densities(table, found)
+
+    def score(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> float:
+        """The mean log density of the rows."""
+        source, weights, _ = weighted_rows(read(X), sample_weight)
+        if source.n_rows == 0:
+            raise InputError("X has no rows.")
+        return float(np.average(self.score_samples(source), weights=weights))
+
+    def sample(self, n: int = 1, random_state: Seed = None) -> Any:
+        """`n` new rows: a pandas frame if the columns have names, otherwise an array."""
+        fit, which = self._fitted, np.zeros(whole_number("n", n, least=0), np.int32)
+        return decode(fit.components.sample(fit.schema, which, self._generator(random_state)))

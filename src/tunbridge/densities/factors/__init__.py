@@ -1,0 +1,1 @@
+"""The factors of a product density: one for each form that columns take."""

@@ -1,0 +1,230 @@
+"""Correlated normal columns: full and tied covariances, with missing cells summed out."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tunbridge.data.schema import Schema
+from tunbridge.densities.factors.base import Factor, Rules
+from tunbridge.densities.factors.conditioning import condition
+from tunbridge.densities.factors.diagonal import (
+    LEAST_SPREAD,
+    Background,
+    DiagonalGaussians,
+    pseudo_rows,
+)
+from tunbridge.densities.factors.scoring import add_diagonal, add_whitened, padded
+from tunbridge.dist.base import Distribution
+from tunbridge.dist.membership import Entries, Membership, Shares
+from tunbridge.dist.multivariate_normal import MultivariateNormal, NormalInverseWishart
+from tunbridge.dist.normal import LOG_ROOT_TWO_PI
+from tunbridge.dist.statistics import CoMoments, Moments
+from tunbridge.runtime.errors import InputError
+from tunbridge.runtime.kernel import Floats, Ints
+
+MOST_COVARIANCE_CELLS = 2**28
+_UNWANTED = np.empty((0, 0)), np.empty(0), np.empty((0, 0, 0))
+
+
+class _Whitening(NamedTuple):
+    """Each component as a map to standard normals, over the columns that vary."""
+
+    centre: Floats
+    matrices: Floats  # padded; just one where the covariance is tied
+    means: Floats  # padded: each mean less the centre, whitened
+    log_peaks: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class CorrelatedGaussians(Factor):
+    """One covariance a component, or one for all. Columns that never varied add nothing."""
+
+    means: Floats
+    varying: NDArray[np.bool_]
+    scale_tril: Floats
+    """Cholesky factors of the covariances of the columns that vary."""
+    singular: bool = False
+
+    @classmethod
+    def summarise(
+        cls, values: Floats, members: Membership, schema: Schema, rules: Rules, current: Self | None
+    ) -> CoMoments:
+        if members.size * values.shape[1] ** 2 > MOST_COVARIANCE_CELLS:
+            raise InputError(
+                f"{members.size} covariances of {values.shape[1]:,} columns would pass the limit of "
+                f"{MOST_COVARIANCE_CELLS:,} cells. Use covariance='diag'."
+            )
+        entries = members.entries_by_component()
+        if not np.isnan(values).any():
+            return CoMoments.of(values, entries, members.size)
+
+        known, first = (
+            (current, members.chosen.start) if current else (cls._guess(values, members), 0)
+        )
+        gaps = np.isnan(values).any(axis=1)[entries.rows]
+        rows, components, weights = (array[gaps] for array in entries)
+        completed, uncertainty = known._complete(values, Entries(rows, components + first, weights))
+        all_rows = entries.rows.copy()
+        all_rows[gaps] = len(values) + np.arange(len(rows))
+        found = CoMoments.of(
+            np.concatenate([values, completed]), entries._replace(rows=all_rows), members.size
+        )
+        return CoMoments(
+            found.weight, found.mean, found.scatter + uncertainty[first:][: members.size]
+        )
+
+    @classmethod
+    def _guess(cls, values: Floats, members: Membership) -> Self:
+        """Independent columns, to fill the first pass's missing cells."""
+        means, variances, varying = Background.of(Moments.of(values, members))
+        return cls(means, varying, np.diag(np.sqrt(variances[varying]))[None])
+
+    @classmethod
+    def estimate(cls, statistics: CoMoments, weight: Floats, schema: Schema, rules: Rules) -> Self:
+        means, pooled, varying = Background.of(statistics.diagonal())
+        scatter, width = statistics.scatter, int(varying.sum())
+        if width < len(varying):
+            scatter = scatter[:, varying][:, :, varying]
+        if width == 0:
+            return cls(means, varying, scatter)
+        independent = np.diag(pooled[varying])
+        spent = np.minimum(weight, rules.ddof)
+        if rules.covariance == "tied":
+            target, scatter = independent, scatter.sum(axis=0, keepdims=True)
+            weight, spent = weight.sum(keepdims=True), spent.sum(keepdims=True)
+        else:
+            target = (scatter.sum(axis=0) + width * independent) / (weight.sum() + width)
+        rows = pseudo_rows(rules, weight - spent + rules.ddof, width)
+
+        origin = np.zeros(width)
+        prior = NormalInverseWishart(origin, 0.0, rows, rows[:, None, None] * target)
+        posterior = prior.update(CoMoments(weight - spent, origin, scatter))
+        covariances = posterior.scale_matrix / posterior.df[:, None, None]
+        floor = np.broadcast_to(rules.variance_floor, varying.shape)[varying]
+        diagonal = np.einsum("kjj->kj", covariances)
+        np.maximum(diagonal, floor, out=diagonal)
+        scale_tril, raised = _factorised(covariances, independent)
+        return cls(means, varying, scale_tril, raised and not rows.all())
+
+    @property
+    def _tied(self) -> bool:
+        return len(self.scale_tril) == 1
+
+    @property
+    def covariances(self) -> Floats:
+        whole = np.zeros((*self.means.shape, len(self.varying)))
+        inner = self.scale_tril @ self.scale_tril.transpose(0, 2, 1)
+        whole[:, *np.ix_(self.varying, self.varying)] = inner
+        return whole
+
+    @property
+    def n_parameters(self) -> int:
+        n_covariances, width, _ = self.scale_tril.shape
+        return len(self.means) * width + n_covariances * width * (width + 1) // 2
+
+    @cached_property
+    def _inverse_tril(self) -> Floats:
+        return np.tril(np.linalg.inv(self.scale_tril))
+
+    @cached_property
+    def _whitening(self) -> _Whitening:
+        means = self.means[:, self.varying]
+        centre = means.mean(axis=0)
+        white_means = (self._inverse_tril @ (means - centre)[:, :, None])[:, :, 0]
+        log_scales = np.log(np.diagonal(self.scale_tril, axis1=1, axis2=2))
+        log_peaks = np.zeros(len(means)) - (log_scales + LOG_ROOT_TWO_PI).sum(axis=1)
+        return _Whitening(centre, padded(self._inverse_tril, 2), padded(white_means), log_peaks)
+
+    @cached_property
+    def _conditioning(self) -> tuple[Floats, Floats]:
+        precisions = self._inverse_tril.transpose(0, 2, 1) @ self._inverse_tril
+        every = np.broadcast_to(precisions, (len(self.means), *precisions.shape[1:]))
+        return np.ascontiguousarray(self.means[:, self.varying]), np.ascontiguousarray(every)
+
+    def _varying_cells(self, values: Floats) -> Floats:
+        width = self.scale_tril.shape[1]
+        return values if width == values.shape[1] else values.compress(self.varying, axis=1)
+
+    def add_scores(self, values: Floats, chosen: slice, scores: Floats) -> None:
+        values = self._varying_cells(values)
+        if not np.isnan(values).any():
+            self._add_complete(values, chosen, scores)
+            return
+        gaps = np.isnan(values).any(axis=1)
+        whole = np.zeros((len(scores), len(values) - gaps.sum()))
+        self._add_complete(values[~gaps], chosen, whole)
+        scores[:, ~gaps] += whole
+
+        rows = np.flatnonzero(gaps).astype(np.int32)
+        components = np.arange(len(self.means), dtype=np.int32)[chosen]
+        heights = np.empty((len(components), len(rows)))
+        pairs = np.tile(rows, len(components)), np.repeat(components, len(rows)), _UNWANTED[1]
+        condition(values, *pairs, *self._conditioning, _UNWANTED[0], heights.ravel(), _UNWANTED[2])
+        scores[:, gaps] += heights + self._whitening.log_peaks[chosen, None]
+
+    def _add_complete(self, values: Floats, chosen: slice, scores: Floats) -> None:
+        centre, matrices, means, log_peaks = self._whitening
+        if not self._tied or len(self.means) == 1:
+            add_whitened(values, centre, matrices[chosen], means[chosen], log_peaks[chosen], scores)
+            return
+        with np.errstate(invalid="ignore"):
+            white = (values - centre) @ self._inverse_tril[0].T
+        scores += np.where(np.isfinite(white).all(axis=1), log_peaks[0], np.nan)
+        means = means[chosen]
+        add_diagonal(white, means, np.full(means.shape, 0.5), np.zeros(means.shape), scores)
+
+    def _complete(self, values: Floats, entries: Entries) -> tuple[Floats, Floats]:
+        """Each entry's row with its gaps at their conditional mean, and each component's weighted
+        sum of conditional covariances."""
+        means, precisions = self._conditioning
+        inner, spread = np.empty((len(entries.rows), means.shape[1])), np.zeros(precisions.shape)
+        cells = self._varying_cells(values)
+        condition(cells, *entries, means, precisions, inner, _UNWANTED[1], spread)
+        spread = (spread + spread.transpose(0, 2, 1)) / 2
+        if self.varying.all():
+            return inner, spread
+        completed = values[entries.rows]
+        completed = np.where(np.isnan(completed), self.means[entries.components], completed)
+        completed[:, self.varying] = inner
+        uncertainty = np.zeros((*self.means.shape, len(self.varying)))
+        uncertainty[:, *np.ix_(self.varying, self.varying)] = spread
+        return completed, uncertainty
+
+    def completed(self, values: Floats, shares: Floats) -> Floats:
+        """Rows with each missing cell at its conditional mean, components weighted by `shares`."""
+        entries = Shares(shares * np.isnan(values).any(axis=1)).entries()
+        expected = np.zeros(values.shape)
+        np.add.at(
+            expected, entries.rows, entries.weights[:, None] * self._complete(values, entries)[0]
+        )
+        return np.where(np.isnan(values), expected, values)
+
+    def score_columns(self, values: Floats, which: Ints) -> None:
+        return None
+
+    def draw(self, which: Ints, rng: np.random.Generator) -> Floats:
+        drawn, covariances = self.means[which], self.covariances
+        for k in np.unique(which) if self.varying.any() else ():
+            covariance = covariances[k][np.ix_(self.varying, self.varying)]
+            normal = MultivariateNormal(self.means[k, self.varying], covariance)
+            drawn[np.ix_(which == k, self.varying)] = normal.sample(int((which == k).sum()), rng)
+        return drawn
+
+    def marginals(self) -> list[Distribution]:
+        return DiagonalGaussians(self.means, np.einsum("kjj->kj", self.covariances)).marginals()
+
+
+def _factorised(covariances: Floats, independent: Floats) -> tuple[Floats, bool]:
+    """Cholesky factors. If any is singular, all get the same small ridge, so none is favoured."""
+    try:
+        factors = np.linalg.cholesky(covariances)
+        pivots, variances = np.einsum("kjj->kj", factors) ** 2, np.einsum("kjj->kj", covariances)
+        if (pivots > 1e-12 * variances).all() and (pivots > 1e-26 * np.diag(independent)).all():
+            return factors, False
+    except np.linalg.LinAlgError:
+        variances = np.einsum("kjj->kj", covariances)
+    ridge = LEAST_SPREAD * independent + 1e-13 * np.diag(variances.max(axis=0))
+    return np.linalg.cholesky(covariances + ridge), True

@@ -1,0 +1,171 @@
+"""A density over a table as a product of factors, one for each part of its schema."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse
+
+from tunbridge.data.schema import Form, Kind, Schema
+from tunbridge.data.table import Table
+from tunbridge.densities.carrying import carried_parts
+from tunbridge.densities.factors.base import Factor, Rules
+from tunbridge.densities.factors.correlated import CorrelatedGaussians
+from tunbridge.densities.factors.diagonal import DiagonalGaussians
+from tunbridge.densities.factors.discrete import Categoricals, Multinomials, Poissons
+from tunbridge.densities.factors.histogram import Histograms
+from tunbridge.densities.family import ALL, Components, Family
+from tunbridge.densities.training import Training
+from tunbridge.dist.base import Distribution
+from tunbridge.dist.membership import Membership
+from tunbridge.dist.normal import LogNormal, Normal
+from tunbridge.dist.statistics import Statistics
+from tunbridge.runtime.errors import InputError
+from tunbridge.runtime.kernel import Floats, Ints
+from tunbridge.runtime.threads import in_parallel
+
+_FACTORS: dict[Form, type[Factor]] = {
+    Form.REALS: DiagonalGaussians,
+    Form.CODES: Categoricals,
+    Form.TALLIES: Poissons,
+    Form.COUNTS: Multinomials,
+    Form.WORDS: Multinomials,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class ProductStatistics(Statistics):
+    weight: Floats
+    parts: tuple[Any, ...]
+
+    def merge(self, other: Self) -> Self:
+        parts = tuple(a.merge(b) for a, b in zip(self.parts, other.parts, strict=True))
+        return type(self)(self.weight + other.weight, parts)
+
+
+@dataclass(frozen=True, eq=False)
+class Products(Components):
+    count: int
+    factors: tuple[Factor, ...]
+
+    @property
+    def size(self) -> int:
+        return self.count
+
+    @property
+    def n_parameters(self) -> int:
+        return sum(factor.n_parameters for factor in self.factors)
+
+    @property
+    def singular(self) -> bool:
+        return any(factor.singular for factor in self.factors)
+
+    def score(self, block: Table, chosen: slice = ALL) -> Floats:
+        scores = np.zeros((len(range(self.count)[chosen]), block.n_rows))
+        for factor, values in zip(self.factors, block.parts, strict=True):
+            factor.add_scores(values, chosen, scores)
+        return scores
+
+    def log_base(self, block: Table) -> Floats | float:
+        pairs = zip(self.factors, block.parts, strict=True)
+        return sum((factor.log_base(values) for factor, values in pairs), block.log_jacobian())
+
+    def score_columns(self, block: Table, which: Ints) -> Floats | None:
+        by_column = np.zeros((block.n_rows, block.schema.width))
+        for part, factor, values in zip(block.schema.parts, self.factors, block.parts, strict=True):
+            terms = factor.score_columns(values, which)
+            if terms is None:
+                return None
+            if part.form is Form.WORDS:
+                terms = terms.sum(axis=1)[:, None]
+            by_column[:, part.columns] = terms.toarray() if scipy.sparse.issparse(terms) else terms
+        return by_column
+
+    def sample(self, schema: Schema, which: Ints, rng: np.random.Generator) -> Table:
+        return Table(schema, len(which), [factor.draw(which, rng) for factor in self.factors])
+
+    def marginals(self, schema: Schema) -> dict[Hashable, Distribution]:
+        """Each column's distribution. Multinomial columns share one, under the first's name."""
+        found: dict[int, Distribution] = {}
+        for part, factor in zip(schema.parts, self.factors, strict=True):
+            found |= zip(part.columns.tolist(), factor.marginals(), strict=False)
+        for j in schema.columns_of(Kind.LOGNORMAL).tolist():
+            if isinstance(found[j], Normal):
+                found[j] = LogNormal(**found[j].parameters)
+        return {schema.name(j): found[j] for j in sorted(found)}
+
+
+@dataclass(frozen=True, eq=False)
+class ProductFamily(Family):
+    schema: Schema
+    rules: Rules
+
+    @property
+    def _correlated(self) -> bool:
+        return self.rules.covariance in ("full", "tied")
+
+    def _factor(self, form: Form) -> type[Factor]:
+        if form is Form.REALS and self.rules.edges is not None:
+            return Histograms
+        return CorrelatedGaussians if form is Form.REALS and self._correlated else _FACTORS[form]
+
+    def summarise(
+        self, block: Table, members: Membership, current: Products | None
+    ) -> ProductStatistics:
+        if block.schema is not self.schema:
+            raise ValueError("The block was encoded for another model.")
+        known = [None] * len(block.parts) if current is None else current.factors
+        parts = tuple(
+            self._factor(part.form).summarise(values, members, self.schema, self.rules, factor)
+            for part, values, factor in zip(self.schema.parts, block.parts, known, strict=True)
+        )
+        return ProductStatistics(members.totals(), parts)
+
+    def start(self, training: Training, rng: np.random.Generator) -> ProductStatistics:
+        with np.errstate(invalid="ignore", over="ignore"):
+            statistics = super().start(training, rng)
+        if training.table.part(Form.REALS) is not None and self.rules.edges is None:
+            moments = statistics.parts[0]
+            if not ((np.abs(moments.mean) <= 1e150).all() and np.isfinite(moments.scatter).all()):
+                training.table.require_finite()
+                raise InputError("The weighted sums of squares overflow. Rescale the data.")
+        return statistics
+
+    def estimate(self, statistics: ProductStatistics) -> Products:
+        factors = tuple(
+            self._factor(part.form).estimate(summary, statistics.weight, self.schema, self.rules)
+            for part, summary in zip(self.schema.parts, statistics.parts, strict=True)
+        )
+        return Products(len(statistics.weight), factors)
+
+    def needs_em(self, training: Training) -> bool:
+        reals = training.table.part(Form.REALS)
+        if reals is None or not self._correlated:
+            return False
+        return any(in_parallel(lambda rows: np.isnan(reals[rows]).any(), training.table.spans()))
+
+    def guarded(self, sample: Training) -> Self:
+        """Floor the variances, so that no component gains by shrinking onto one rounded value."""
+        reals = sample.table.part(Form.REALS)
+        if (
+            reals is None
+            or self.rules.pseudo_counts.get("gaussian") == 0
+            or self.rules.edges is not None
+        ):
+            return self
+        floor = np.zeros(reals.shape[1])
+        for j, column in enumerate(reals.T):
+            observed = ~np.isnan(column)
+            steps = np.diff(np.unique(column[observed]))
+            if steps.size:
+                variance = np.cov(column[observed], aweights=sample.weights[observed], ddof=0)
+                # At this variance, the density times the rounding step peaks at 1.
+                floor[j] = min(steps.min() ** 2 / (2 * np.pi), 0.02 * variance)
+        return replace(self, rules=replace(self.rules, variance_floor=floor))
+
+    def carried(
+        self, statistics: ProductStatistics, old: Schema, new: Schema
+    ) -> tuple[Self, ProductStatistics]:
+        parts = carried_parts(statistics.parts, len(statistics.weight), old, new)
+        return replace(self, schema=new), ProductStatistics(statistics.weight, parts)

@@ -1,0 +1,155 @@
+"""Where mixtures start: a sample of rows in a standard order, and k-means++ on it.
+
+Random choices are made along that order, and distances are in standard deviations, so a fit
+depends on neither the order of rows and columns nor their units.
+"""
+
+import zlib
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from numpy.typing import NDArray
+
+from tunbridge.data.schema import Form, Part, Schema
+from tunbridge.data.table import Table
+from tunbridge.densities.factors.base import Rules
+from tunbridge.densities.product import ProductFamily
+from tunbridge.densities.training import Training
+from tunbridge.dist.membership import Labels
+from tunbridge.dist.statistics import Counts, Moments, ratio
+from tunbridge.runtime.kernel import Floats, Ints
+from tunbridge.runtime.threads import for_each
+
+_MOST_INDICATORS = 256  # the commonest levels or words; the rest hardly move a distance
+_LLOYD_STEPS = 10
+
+
+def standard_sample(training: Training, most: int) -> NDArray[np.intp]:
+    """About `most` rows, by group and then in an order that depends only on their contents.
+
+    Groups keep their share of the sample, but small ones are kept whole.
+    """
+    order = np.argsort(_fingerprints(training))
+    if training.n_groups > 1:
+        order = order[np.argsort(training.labels[order], kind="stable")]
+    if len(order) <= most:
+        return order
+    sizes = training.group_sizes
+    quotas = np.minimum(sizes, np.maximum(sizes * most // len(order), most // len(sizes) + 1))
+    evenly = [
+        end - size + (2 * np.arange(quota) + 1) * size // (2 * max(quota, 1))
+        for end, size, quota in zip(np.cumsum(sizes), sizes, quotas, strict=True)
+    ]
+    return order[np.concatenate(evenly)]
+
+
+def _fingerprints(training: Training) -> Floats:
+    """One number a row, smooth in its cells and blind to the columns' order and units."""
+    table, schema = training.table, training.table.schema
+    everything = Training.ungrouped(table, training.weights)
+    family = ProductFamily(schema, Rules.checked("diag", None))
+    statistics = family.start(everything, np.random.default_rng(0))
+    terms = [
+        _fingerprint_terms(schema, part, summary, statistics.weight[0])
+        for part, summary in zip(schema.parts, statistics.parts, strict=True)
+    ]
+    prints = np.zeros(table.n_rows)
+
+    def add(rows: slice) -> None:
+        for part, values, (centre, scale) in zip(
+            schema.parts, table.take(rows).parts, terms, strict=True
+        ):
+            if part.form is Form.CODES:
+                prints[rows] += scale[np.where(values, values + centre, 0)].sum(axis=1)
+            elif centre is None:
+                prints[rows] += values @ scale
+            else:
+                shifts = values - centre
+                shifts[np.isnan(shifts)] = 0.0
+                prints[rows] += shifts @ scale
+
+    for_each(add, table.spans(16))
+    return prints
+
+
+def _fingerprint_terms(
+    schema: Schema, part: Part, summary: Any, weight: float
+) -> tuple[Any, Floats]:
+    if isinstance(summary, Moments):
+        return summary.mean[0], np.sqrt(ratio(summary.weight[0], summary.scatter[0]))
+    angles = 1e4 * summary.counts[0] / weight
+    if part.form is not Form.CODES:
+        return None, np.sin(angles)
+    # Levels that are equally common, as in a designed experiment, are told apart by name.
+    salts = [
+        zlib.crc32(f"{schema.names and schema.names[j]} {code}".encode())
+        for j in part.columns.tolist()
+        for code in range(len(schema.levels[j]))
+    ]
+    return schema.level_starts[:-1], np.append(0.0, np.sin(angles + np.array(salts) % 10007))
+
+
+def as_points(block: Table, weights: Floats) -> Floats:
+    """Rows as points for k-means. A missing cell sits at its column's mean."""
+    everyone = Labels(np.zeros(block.n_rows, np.int32), np.ascontiguousarray(weights), 1)
+    coordinates = [np.zeros((block.n_rows, 0))]
+    for part, values in zip(block.schema.parts, block.parts, strict=True):
+        if part.form in (Form.REALS, Form.TALLIES):
+            values = np.sqrt(values) if part.form is Form.TALLIES else values
+            moments = Moments.of(values, everyone)
+            scaled = (values - moments.mean) * np.sqrt(ratio(moments.weight, moments.scatter))
+            coordinates.append(np.where(np.isnan(scaled), 0.0, scaled))
+        elif part.form is Form.CODES:
+            starts = block.schema.level_starts
+            slots = _commonest(Counts.of_codes(values, starts, everyone))
+            columns = np.searchsorted(starts, slots, side="right") - 1
+            coordinates.append(values[:, columns] == slots - starts[columns] + 1)
+        else:
+            counts = values[:, _commonest(Counts.of_vectors(values, everyone))]
+            counts = counts.toarray() if scipy.sparse.issparse(counts) else counts
+            coordinates.append(np.sqrt(ratio(counts, counts.sum(axis=1, keepdims=True))))
+    return np.hstack(coordinates)
+
+
+def _commonest(summary: Counts) -> NDArray[np.intp]:
+    return np.argsort(-summary.counts[0], kind="stable")[:_MOST_INDICATORS]
+
+
+def k_means(points: Floats, weights: Floats, n_clusters: int, rng: np.random.Generator) -> Ints:
+    """Greedy k-means++ and a few Lloyd steps. Returns each point's cluster."""
+    if n_clusters == 1 or not len(points):
+        return np.zeros(len(points), np.int32)
+    squares = np.einsum("ij,ij->i", points, points)
+
+    def distances(centres: Floats) -> Floats:
+        gaps = (-2 * centres) @ points.T + squares
+        gaps += np.einsum("ij,ij->i", centres, centres)[:, None]
+        return gaps
+
+    def draw(mass: Floats, count: int) -> NDArray[np.intp]:
+        cumulative = np.cumsum(mass)
+        return np.searchsorted(cumulative[:-1], rng.random(count) * cumulative[-1], side="right")
+
+    seeds = [draw(weights, 1)[0]]
+    nearest = distances(points[seeds])[0]
+    for _ in range(n_clusters - 1):
+        candidates = draw(weights * np.maximum(nearest, 0.0), 2 + int(np.log(n_clusters)))
+        outcomes = np.minimum(distances(points[candidates]), nearest)
+        best = _first_least((outcomes @ weights)[:, None] / weights.sum())[0]
+        seeds.append(candidates[best])
+        nearest = outcomes[best]
+
+    centres, clusters = points[seeds], np.full(len(points), -1)
+    for _ in range(_LLOYD_STEPS):
+        previous, clusters = clusters, _first_least(distances(centres))
+        if np.array_equal(previous, clusters):
+            break
+        shares = (clusters == np.arange(n_clusters)[:, None]) * weights
+        centres = ratio(shares @ points, shares.sum(axis=1, keepdims=True), otherwise=centres)
+    return clusters.astype(np.int32)
+
+
+def _first_least(values: Floats) -> NDArray[np.intp]:
+    """Along the first axis. Ties, common among whole numbers, are not left to rounding."""
+    return (values <= values.min(axis=0) + 1e-9).argmax(axis=0)

@@ -1,0 +1,1 @@
+"""Saving and loading models: arrays and JSON, never code."""
