@@ -1,60 +1,71 @@
 """Tempering class log likelihoods, so that probabilities mean what they say.
 
 A density that misses a dependence counts the same evidence twice, one with thin tails is too sure
-about far rows, and one class's density may simply fit better than another's. `power`, `knee` and
-`offsets` answer those three faults. A row that holds no evidence keeps the class prior.
+about far rows, and one class's density may simply fit better than another's. Powers, knees and
+offsets answer those three faults. A row that holds no evidence keeps the class prior.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy.linalg import block_diag
 
-from tunbridge.densities.family import placed
 from tunbridge.densities.softmax import to_posterior
 from tunbridge.runtime.kernel import Floats, Ints
 
 _FAR = 1e100  # an impossible class, as a finite gap
 _NO_EVIDENCE = 1e-9
-# A weak normal prior on log power, log knee and the offsets, for when few rows are misjudged.
-_CENTRE, _PRECISION, _OFFSET_PRECISION = np.log([1.0, 50.0]), [0.5, 0.3], 4.0
+_MOST_CLASSES_APART = 100  # more classes than this share one power and one knee
 _MOST_STEPS = 30
+# A normal prior on log power, log knee and offset, which matters when few rows are misjudged.
+_START = np.array([np.log(0.6), np.log(20.0), 0.0])
+_CENTRE = np.array([0.0, np.log(50.0), 0.0])
+_VARIANCES = [(2.0, 0.15), (3.0, 0.3), (0.0, 0.3)]  # shared by all classes, and each one's own
 
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
     """A class whose log likelihood is `gap` below the row's best scores
-    `offset - power * knee * log(1 + gap / knee)`."""
+    `offset - power * knee * log(1 + gap / knee)`. Each field is a column, classes by 1."""
 
-    power: float
-    knee: float
+    powers: Floats
+    knees: Floats
     offsets: Floats
 
     def __call__(self, scores: Floats) -> Floats:
         with np.errstate(invalid="ignore"):  # an impossible row is named by the caller
             gaps = scores.max(axis=0) - scores
-        return self._tempered(gaps) + self.offsets[:, None] * _has_evidence(gaps)
+        return self._tempered(gaps) + self.offsets * _has_evidence(gaps)
 
     def _tempered(self, gaps: Floats) -> Floats:
-        return np.log1p(gaps / self.knee) * (-self.power * self.knee)
+        return np.log1p(gaps / self.knees) * (-self.powers * self.knees)
 
     def regrouped(self, places: Ints, size: int) -> Self:
-        return replace(self, offsets=placed(self.offsets, places, size))
+        """For `size` classes, the present ones at `places`. New ones get middling values."""
+        old = np.array([self.powers, self.knees, self.offsets])
+        new = np.median(old, axis=1, keepdims=True).repeat(size, axis=1)
+        new[:, places] = old
+        return type(self)(*new)
 
     def of_evidence(self, evidence: Floats, scores: Floats, ours: Ints, theirs: Ints) -> Floats:
         """Calibrate each column's share, rows by columns, of the log ratio of two classes.
 
-        All shares are discounted alike, and the offset is split among the columns that have one.
+        All shares are discounted alike. What that leaves, chiefly the offsets, is split evenly
+        among the columns that have a share.
         """
-        all_gaps = _gaps(scores)
-        gaps = all_gaps[[ours, theirs], np.arange(len(ours))]
-        nearer = self.knee + gaps.min(axis=0)
-        apart = np.maximum(np.abs(gaps[0] - gaps[1]) / nearer, 1e-100)
-        discount = self.power * self.knee / nearer * np.log1p(apart) / apart
-        offset = (self.offsets[ours] - self.offsets[theirs]) * _has_evidence(all_gaps)
+        gaps, rows = _gaps(scores), np.arange(len(ours))
+        further = np.where(gaps[ours, rows] > gaps[theirs, rows], ours, theirs)
+        power, knee = self.powers[further, 0], self.knees[further, 0]
+        nearer = knee + np.minimum(gaps[ours, rows], gaps[theirs, rows])
+        apart = np.maximum((knee + gaps[further, rows]) / nearer - 1, 1e-100)
+        discounted = evidence * (power * knee / nearer * np.log1p(apart) / apart)[:, None]
+
+        logits = self(-gaps)
+        rest = logits[ours, rows] - logits[theirs, rows] - discounted.sum(axis=1)
         telling = np.abs(evidence) > _NO_EVIDENCE
         telling[~telling.any(axis=1)] = True
-        return evidence * discount[:, None] + telling * (offset / telling.sum(axis=1))[:, None]
+        return discounted + telling * (np.nan_to_num(rest) / telling.sum(axis=1))[:, None]
 
     def losses(self, scores: Floats, log_prior: Floats, labels: Ints) -> Floats:
         """Each row's log loss."""
@@ -65,57 +76,71 @@ class Calibration:
     @classmethod
     def fit(cls, scores: Floats, log_prior: Floats, labels: Ints, weights: Floats) -> Self:
         """Minimise the log loss of held-out `scores`, by Fisher scoring."""
-        gaps, rows, n_classes = _gaps(scores), np.arange(len(labels)), len(scores)
-        informed = _has_evidence(gaps)
-        centre = np.append(_CENTRE, np.zeros(n_classes))
-        precision = np.append(_PRECISION, np.full(n_classes, _OFFSET_PRECISION))
-        class_weights = np.bincount(labels, weights * informed, n_classes)
-
-        def at(point: Floats) -> Self:
-            return cls(float(np.exp(point[0])), float(np.exp(point[1])), point[2:])
-
-        def expand(point: Floats) -> tuple[float, Floats, Floats]:
-            """The loss, its gradient and its expected curvature."""
-            trial, pull = at(point), precision * (point - centre)
-            tempered = trial._tempered(gaps)
-            chances = tempered + trial.offsets[:, None] * informed
-            of_truth = chances[labels, rows]
-            loss = weights @ (to_posterior(chances, log_prior)[0] - of_truth)
-
-            by_knee = tempered + (trial.power * trial.knee) * gaps / (trial.knee + gaps)
-            slopes = np.array([tempered, by_knee])
-            slopes -= np.einsum("kn,ikn->in", chances, slopes)[:, None]
-            mass = chances * (weights * informed)
-            weighted = slopes * mass
-            across = weighted.sum(axis=2)
-            curvature = np.block(
-                [
-                    [weighted.reshape(2, -1) @ slopes.reshape(2, -1).T, across],
-                    [across.T, np.diag(mass.sum(axis=1)) - mass @ chances.T],
-                ]
-            )
-            gradient = np.append(
-                -slopes[:, labels, rows] @ weights, mass.sum(axis=1) - class_weights
-            )
-            return (
-                loss + pull @ (point - centre) / 2,
-                gradient + pull,
-                curvature + np.diag(precision),
-            )
-
-        point, reach = np.append(np.log([0.6, 20.0]), np.zeros(n_classes)), 1.0
-        loss, gradient, curvature = expand(point)
+        objective = _Objective(_gaps(scores), log_prior, labels, weights)
+        point, reach = _START.repeat(objective.n_sets), 1.0
+        loss, gradient, curvature = objective.expand(point)
         for _ in range(_MOST_STEPS):
             step = np.linalg.solve(curvature, -gradient)
-            if -gradient @ step < 0.02 or reach < 0.01:
+            if -gradient @ step < 0.05 or reach < 0.01:
                 break
             step *= reach / max(1.0, np.abs(step).max() / 1.5)
-            found = expand(point + step)
+            found = objective.expand(point + step)
             if found[0] < loss:
                 point, (loss, gradient, curvature), reach = point + step, found, 1.0
             else:
                 reach /= 3
-        return at(point)
+        return cls(*objective.fields(point))
+
+
+class _Objective:
+    """The penalised log loss, over log powers, log knees and offsets laid end to end."""
+
+    def __init__(self, gaps: Floats, log_prior: Floats, labels: Ints, weights: Floats) -> None:
+        self._gaps, self._log_prior, self._weights = gaps, log_prior, weights
+        self._truth = labels, np.arange(len(labels))
+        self._informed = np.broadcast_to(_has_evidence(gaps), gaps.shape)
+        self.n_sets = len(gaps) if len(gaps) <= _MOST_CLASSES_APART else 1
+        self._precision = block_diag(
+            *(np.linalg.inv(shared + own * np.eye(self.n_sets)) for shared, own in _VARIANCES)
+        )
+
+    def fields(self, point: Floats) -> tuple[Floats, Floats, Floats]:
+        logs = point.reshape(3, -1, 1) + np.zeros((len(self._gaps), 1))
+        return np.exp(logs[0]), np.exp(logs[1]), logs[2]
+
+    def expand(self, point: Floats) -> tuple[float, Floats, Floats]:
+        """The value, the gradient and the expected curvature."""
+        trial, gaps, weights = Calibration(*self.fields(point)), self._gaps, self._weights
+        tempered = trial._tempered(gaps)
+        chances = tempered + trial.offsets * self._informed
+        of_truth = chances[self._truth]
+        loss = weights @ (to_posterior(chances, self._log_prior)[0] - of_truth)
+
+        by_knee = tempered + (trial.powers * trial.knees) * gaps / (trial.knees + gaps)
+        slopes = np.stack([tempered, by_knee, self._informed], axis=1)  # classes, fields, rows
+        expected = slopes * chances[:, None]
+        weighted = expected * weights
+        gradient = weighted.sum(axis=2)
+        np.subtract.at(
+            gradient, self._truth[0], slopes[self._truth[0], :, self._truth[1]] * weights[:, None]
+        )
+        own = weighted @ slopes.transpose(0, 2, 1)
+        if self.n_sets == 1:
+            gradient, own, expected, weighted = (
+                array.sum(axis=0, keepdims=True) for array in (gradient, own, expected, weighted)
+            )
+        size = len(point)
+        shared = weighted.reshape(size, -1) @ expected.reshape(size, -1).T
+        curvature = np.einsum("kab,kl->akbl", own, np.eye(self.n_sets))
+        curvature -= shared.reshape(self.n_sets, 3, self.n_sets, 3).transpose(1, 0, 3, 2)
+
+        away = point - _CENTRE.repeat(self.n_sets)
+        pull = self._precision @ away
+        return (
+            loss + pull @ away / 2,
+            gradient.T.ravel() + pull,
+            curvature.reshape(size, size) + self._precision,
+        )
 
 
 def _gaps(scores: Floats) -> Floats:

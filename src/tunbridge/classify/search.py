@@ -1,6 +1,6 @@
 """`density="auto"`: choosing the shape, size and shrinkage of class densities on held-out rows."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -22,19 +22,20 @@ from tunbridge.runtime.progress import progress_bar
 from tunbridge.runtime.threads import single_threaded_blas
 
 LEAST_OBSERVATIONS = 20
-MOST_COMPONENTS = 64
 _EM_STEPS = 8  # further steps fit the density better, but not the boundaries
 _MOST_PARAMETERS = 2**24
 _MOST_WORK = 5e9  # multiplications in one pass over the rows
+_SIZES = (1, 2, 4, 8, 16, 32, 64)
 _PSEUDO_ROWS = (None, 0.25, 1, 4, 16)  # a column of the covariance; None is the automatic prior
 _PSEUDO_COUNTS = (0.0125, 0.05, 0.2, 0.8, 3.2)
+_GROWTH = 8  # a coarse step, because a few components often do worse than one or many
 _WORTH_GROWING = 1.3  # a shape whose loss is further behind the best is dropped
 
 
 class Candidate(NamedTuple):
     shape: str  # of the numeric columns: a covariance, or "histogram"
     size: int = 1
-    gaussian_prior: int = 2  # places on the two ladders above
+    gaussian_prior: int = 2  # places on the ladders of pseudo-rows and pseudo-counts
     count_prior: int = 2
 
 
@@ -94,26 +95,32 @@ class _Search:
         growing = [simplest, *filter(self._affordable, others)]
         best = self._best(simplest, growing)
         while growing:
-            growing = [c._replace(size=4 * c.size) for c in self._promising(growing, best)]
-            growing = list(filter(self._affordable, growing))
+            growing = [larger for c in self._promising(growing, best) for larger in self._grown(c)]
             best = self._best(best, growing)
 
-        sizes = (max(best.size // 2, 1), 2 * best.size)
-        best = self._best(best, filter(self._affordable, (best._replace(size=s) for s in sizes)))
+        best = self._climb(best, "size", _SIZES)
         if self._n_reals and best.shape != "histogram":
-            best = self._climb(best, "gaussian_prior", len(_PSEUDO_ROWS))
+            best = self._climb(best, "gaussian_prior", range(len(_PSEUDO_ROWS)))
         if self._n_outcomes or best.shape == "histogram":
-            best = self._climb(best, "count_prior", len(_PSEUDO_COUNTS))
+            best = self._climb(best, "count_prior", range(len(_PSEUDO_COUNTS)))
         return best
+
+    def _grown(self, candidate: Candidate) -> list[Candidate]:
+        """The next size to try, if any: one step up, or from a single density as far as it goes."""
+        factors = [_GROWTH] if candidate.size > 1 else [s for s in _SIZES[::-1] if 1 < s <= _GROWTH]
+        larger = (candidate._replace(size=factor * candidate.size) for factor in factors)
+        return list(filter(self._affordable, larger))[:1]
 
     def _promising(self, candidates: list[Candidate], best: Candidate) -> list[Candidate]:
         """The two leading shapes, unless they lag far behind or growing has stopped helping."""
         leaders: dict[str, Candidate] = {}
         for candidate in sorted(candidates, key=lambda c: self.judge(c).loss):
             loss = self.judge(candidate).loss
-            smaller = self.judge(candidate._replace(size=max(candidate.size // 4, 1))).loss
+            smaller = self.judge(candidate._replace(size=max(candidate.size // _GROWTH, 1))).loss
             lead, error = self._lead(candidate, best)
-            improving = loss <= smaller or (lead > -2 * error and candidate.size <= 4 * best.size)
+            improving = loss <= smaller or (
+                lead > -2 * error and candidate.size <= _GROWTH * best.size
+            )
             if improving and loss <= _WORTH_GROWING * self.judge(best).loss:
                 leaders.setdefault(candidate.shape, candidate)
         return list(leaders.values())[:2]
@@ -178,14 +185,16 @@ class _Search:
                 holder = challenger
         return holder
 
-    def _climb(self, best: Candidate, setting: str, n_rungs: int) -> Candidate:
-        start = getattr(best, setting)
-        for rungs in (range(start + 1, n_rungs), range(start - 1, -1, -1)):
+    def _climb(self, start: Candidate, setting: str, ladder: Sequence[int]) -> Candidate:
+        """Move one setting up its ladder while that helps, or else down."""
+        best, place = start, ladder.index(getattr(start, setting))
+        for rungs in (ladder[place + 1 :], ladder[:place][::-1]):
             for rung in rungs:
-                best, before = self._best(best, [best._replace(**{setting: rung})]), best
-                if best == before:
+                challenger = best._replace(**{setting: rung})
+                if not self._affordable(challenger) or self._best(best, [challenger]) == best:
                     break
-            if getattr(best, setting) != start:
+                best = challenger
+            if best != start:
                 break
         return best
 
@@ -198,7 +207,7 @@ class _Search:
             return False
         rows_a_class = kept.weights.sum() / self._holdout.unit / n_classes
         rows_a_component = max(self._n_reals, 8) if candidate.shape == "full" else 5
-        most = min(MOST_COMPONENTS, rows_a_class / rows_a_component, kept.group_sizes.max())
+        most = min(_SIZES[-1], rows_a_class / rows_a_component, kept.group_sizes.max())
         return candidate.size == 1 or (
             candidate.size <= most
             and candidate.size * kept.table.n_rows * width <= _MOST_WORK
