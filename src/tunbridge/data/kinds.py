@@ -179,7 +179,7 @@ def _few_values(source: Source, seen: dict[int, tuple[float, ...]]) -> dict[int,
     """Of the columns in `seen`, those that still have at most two values, with the values."""
     columns = np.array(sorted(seen), dtype=np.intp)
     if columns.size:  # the first rows rule out nearly every column
-        columns = columns[_extremes(gather(source, columns)[:64])[2] == 0]
+        columns = columns[_extremes(gather(source, columns)[:32])[2] == 0]
     if not columns.size:
         return {}
     values = gather(source, columns)

@@ -16,7 +16,7 @@ from tunbridge.data.source import NUMERIC, Cells, Coded, Source
 from tunbridge.data.spelling import NO_VALUE, folded, tidy
 from tunbridge.data.table import block_spans
 from tunbridge.runtime.errors import DataNotice, InputError, quoted, warn
-from tunbridge.runtime.kernel import IntVector, Matrix, OutIntMatrix, Vector, kernel
+from tunbridge.runtime.kernel import Floats, Ints, IntVector, Matrix, OutIntMatrix, Vector, kernel
 from tunbridge.runtime.threads import in_parallel
 
 MOST_LEVELS = 100_000
@@ -119,6 +119,7 @@ class LevelEncoder:
         self._levels = [schema.levels[j] for j in columns.tolist()]
         self._indexes = [LevelIndex(levels) for levels in self._levels]
         self._dtype = np.min_scalar_type(max(map(len, self._levels)))
+        self._searches: dict[tuple[int, ...], tuple[Floats, Ints, Floats, Floats]] = {}
         self._numeric = [
             all(isinstance(v, int | float) and abs(v) < _EXACT_IN_FLOAT for v in levels)
             for levels in self._levels
@@ -147,14 +148,15 @@ class LevelEncoder:
     ) -> dict[int, list[Any]]:
         columns = self._columns[places]
         values = gather(source, columns)
-        levels = np.array([level for place in places for level in self._levels[place]] + [np.nan])
-        starts = np.cumsum([0] + [len(self._levels[place]) for place in places], dtype=np.int32)
+        key = tuple(places)
+        if key not in self._searches:
+            self._searches[key] = _search_tables([self._levels[place] for place in places])
         into = slice(None) if len(places) == codes.shape[1] else places
 
         def encode_block(rows: slice) -> list[tuple[int, Any]]:
             block = values[rows]
             found = np.empty(block.shape, np.int32)
-            n_unseen = _search_levels(block, levels, starts, found)
+            n_unseen = _search_levels(block, *self._searches[key], found)
             codes[rows, into] = found
             if not n_unseen:
                 return []
@@ -178,23 +180,43 @@ def _is_numeric(source: Source, column: int) -> bool:
     return not isinstance(cells, Coded) and cells.dtype.kind in NUMERIC
 
 
+def _search_tables(columns: list[tuple[Any, ...]]) -> tuple[Floats, Ints, Floats, Floats]:
+    """What `_search_levels` needs to know about columns with these levels."""
+    flat = np.array([level for levels in columns for level in levels], np.float64)
+    starts = np.cumsum([0, *map(len, columns)], dtype=np.int32)
+    lowest = [levels[0] if levels else 0 for levels in columns]
+    runs = [
+        next((i for i, level in enumerate(levels) if level != levels[0] + i), len(levels))
+        for levels in columns
+    ]
+    return flat, starts, np.array(lowest, np.float64), np.array(runs, np.float64)
+
+
 @kernel
-def _search_levels(x: Matrix, levels: Vector, starts: IntVector, codes: OutIntMatrix) -> int:
-    """Code numbers against each column's sorted levels. Returns how many were not found."""
+def _search_levels(
+    x: Matrix, levels: Vector, starts: IntVector, lowest: Vector, run: Vector, codes: OutIntMatrix
+) -> int:
+    """Code numbers against each column's sorted levels. Returns how many were not found.
+
+    The first `run[j]` levels of column `j` count up from `lowest[j]`, and need no search.
+    """
     n_unseen = 0
     for i in range(x.shape[0]):
+        n_left = 0
         for j in range(x.shape[1]):
-            value, first, stop = x[i, j], starts[j], starts[j + 1]
-            # Levels are usually consecutive whole numbers, and then this guess is right.
-            offset = value - levels[np.uint32(first)]
-            at = first + (int(offset) if 0 <= offset < stop - first else 0)
-            if levels[np.uint32(at)] != value:
-                at, size = first, stop - first
+            offset = np.floor(x[i, j] - lowest[j])
+            found = (offset >= 0) & (offset < run[j]) & (lowest[j] + offset == x[i, j])
+            codes[i, j] = np.int32(offset + 1 if found else 0.0)
+            n_left += (not found) & (x[i, j] == x[i, j])
+        for j in range(x.shape[1] if n_left else 0):
+            if codes[i, j] == 0 and x[i, j] == x[i, j]:
+                at, size = starts[j], starts[j + 1] - starts[j]
                 while size > 1:
                     half = size // 2
-                    at += half if levels[np.uint32(at + half)] <= value else 0
+                    at += half if levels[np.uint32(at + half)] <= x[i, j] else 0
                     size -= half
-            found = at < stop and levels[np.uint32(at)] == value
-            codes[i, j] = at - first + 1 if found else 0
-            n_unseen += not found and value == value
+                if size and levels[at] == x[i, j]:
+                    codes[i, j] = at - starts[j] + 1
+                else:
+                    n_unseen += 1
     return n_unseen

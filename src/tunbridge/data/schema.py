@@ -68,7 +68,9 @@ class Schema:
         return int(column) if self.names is None else self.names[column]
 
     def columns_of(self, *kinds: Kind) -> NDArray[np.intp]:
-        return np.flatnonzero(np.isin(self.kinds, kinds))
+        wanted = np.zeros(len(Kind), bool)
+        wanted[list(kinds)] = True
+        return wanted[self.kinds].nonzero()[0]
 
     @cached_property
     def parts(self) -> tuple[Part, ...]:

@@ -76,21 +76,24 @@ class Table:
         return cls(schema, n_rows, parts)
 
     def take(self, rows: Rows) -> "Table":
-        parts = [_ready(part[rows]) for part in self.parts]
+        parts = [_rows_of(part, rows) for part in self.parts]
         n_rows = len(range(self.n_rows)[rows]) if isinstance(rows, slice) else len(rows)
         return Table(self.schema, n_rows, parts)
 
-    def spans(self, n_components: int = 1, n_rows: int | None = None) -> list[slice]:
+    def spans(
+        self, n_scores: int = 1, n_rows: int | None = None, n_summaries: int = 0
+    ) -> list[slice]:
+        """Blocks for a pass that makes `n_scores` scores a row and `n_summaries` summaries a block."""
         n_rows = self.n_rows if n_rows is None else n_rows
         if n_rows <= 64:
             return [slice(0, n_rows)]
         sparse = [part for part in self.parts if hasattr(part, "indptr")]
-        if sparse:
-            # A block's statistics are as wide as the vocabulary, so it needs many rows to pay.
-            cells_a_row = 1 + sum(part.nnz for part in sparse) // self.n_rows
-            widest = max(part.shape[1] for part in sparse) * n_components
-            return spans(n_rows, max(8192, min(4 * widest // cells_a_row, 2**23 // n_components)))
-        return block_spans(n_rows, self.schema.width, n_components)
+        if not sparse:
+            return block_spans(n_rows, self.schema.width, n_scores)
+        # Summaries are as wide as the vocabulary, so a block needs many rows to pay for them.
+        cells_a_row = 1 + sum(part.nnz for part in sparse) // self.n_rows
+        summary_cells = n_summaries * sum(part.shape[1] for part in sparse)
+        return spans(n_rows, max(4096, min(4 * summary_cells // cells_a_row, 2**23 // n_scores)))
 
     def part(self, form: Form) -> Any:
         """The array of one form, or None."""
@@ -111,14 +114,29 @@ class Table:
             require(self.source, reals, columns, lambda x: ~(np.abs(x) > 1e150), rule)
 
 
+def _rows_of(part: Any, rows: Rows) -> Any:
+    if not (hasattr(part, "indptr") and isinstance(rows, slice)):
+        return _ready(part[rows])
+    # SciPy would copy the cells of a run of rows, which takes longer than scoring them.
+    start, stop, _ = rows.indices(part.shape[0])
+    pointers = part.indptr[start : stop + 1]
+    block, cells = scipy.sparse.csr_array((stop - start, part.shape[1])), slice(*pointers[[0, -1]])
+    block.indptr, block.indices, block.data = (
+        pointers - pointers[0],
+        part.indices[cells],
+        part.data[cells],
+    )
+    return _ready(block)
+
+
 def _ready(block: Any) -> Any:
     if isinstance(block, np.ndarray):
         return np.ascontiguousarray(block, np.int32 if block.dtype.kind in "iu" else np.float64)
     if block.nnz > _MOST_SPARSE_CELLS:
         raise InputError(f"A block of rows has more than {_MOST_SPARSE_CELLS:,} stored cells.")
-    block.indptr = block.indptr.astype(np.int32, copy=False)
-    block.indices = block.indices.astype(np.int32, copy=False)
-    block.data = block.data.astype(np.float64, copy=False)
+    block.indptr = np.ascontiguousarray(block.indptr, np.int32)
+    block.indices = np.ascontiguousarray(block.indices, np.int32)
+    block.data = np.ascontiguousarray(block.data, np.float64)
     return block
 
 

@@ -92,6 +92,9 @@ def _small_integers(values: NDArray[Any]) -> tuple[NDArray[Any], Ints] | None:
     low, high = int(values.min()), int(values.max())
     if low < 0 or high > MOST_CLASSES:
         return None
-    used = np.bincount(values.astype(np.intp, copy=False)) > 0
+    used = np.zeros(high + 1, bool)
+    used[values[:: 1 + len(values) // 4096]] = True
+    if not used[low:].all():  # the sample may have missed a rare class
+        used[values] = True
     codes = values.astype(np.int32) if used.all() else (np.cumsum(used, dtype=np.int32) - 1)[values]
     return np.flatnonzero(used).astype(values.dtype), codes

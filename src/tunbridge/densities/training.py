@@ -39,6 +39,8 @@ class Training:
     def group_weights(self) -> Floats:
         if self.n_groups == 1:
             return np.array([self.weights.sum()])
+        if self.weights.strides == (0,):  # one weight for all rows, which need not be spelled out
+            return self.group_sizes * self.weights[0]
         return np.bincount(self.labels, self.weights, self.n_groups)
 
     @cached_property
@@ -60,7 +62,7 @@ class Training:
             labels, weights = map(np.ascontiguousarray, (self.labels[rows], self.weights[rows]))
             return 0, work(self.table.take(rows), Labels(labels, weights, self.n_groups))
 
-        return _merged(block, self.table.spans())
+        return _merged(block, self.table.spans(n_summaries=self.n_groups))
 
     def summarise_by_group(
         self, work: Callable[[Table, Shares], _Statistics], n_components: int
@@ -76,7 +78,9 @@ class Training:
 
     def _group_spans(self, n_components: int) -> Iterator[tuple[int, slice]]:
         for group, size in enumerate(self.group_sizes.tolist()):
-            yield from ((group, span) for span in self.table.spans(n_components, size))
+            yield from (
+                (group, span) for span in self.table.spans(n_components, size, n_components)
+            )
 
     @cached_property
     def _group_starts(self) -> list[int]:

@@ -13,8 +13,9 @@ import numpy as np
 import scipy.sparse
 
 from tunbridge.dist import summing
-from tunbridge.dist.membership import Entries, Membership, Shares
+from tunbridge.dist.membership import Entries, Labels, Membership
 from tunbridge.runtime.kernel import Floats, Ints
+from tunbridge.runtime.lanes import LANES
 
 
 def ratio(top: Any, bottom: Any, otherwise: Any = 0.0) -> Floats:
@@ -105,13 +106,17 @@ class Moments(Statistics):
     @classmethod
     def of(cls, values: Floats, members: Membership) -> Self:
         """Summarise each column, passing over missing cells."""
-        sums = np.zeros((4, members.size, values.shape[1]))
-        if isinstance(members, Shares):
-            summing.shared_moments(values, members.weights, sums)
-        else:
-            summing.labelled_moments(values, members.components, members.weights, sums)
-        summing.centre_moments(sums)
-        return cls(sums[0], sums[1], sums[2])
+        n_rows, width = values.shape
+        sums = np.zeros((4, members.size, -(-width // LANES) * LANES))
+        sums[0] = np.nan
+        if isinstance(members, Labels):
+            summing.labelled_moments(values, members.components, members.weights, *sums)
+        elif n_rows:
+            heaviest = members.weights.argmax(axis=1).astype(np.int32)
+            summing.shared_moments(values, members.weights, heaviest, *sums)
+        moments = np.zeros((3, members.size, width))
+        summing.centre_moments(sums[0], sums[1], sums[2], sums[3], moments)
+        return cls(*moments)
 
 
 @dataclass(frozen=True, eq=False)

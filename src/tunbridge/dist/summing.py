@@ -4,8 +4,6 @@ Moments are summed about an anchor, a value that the component really holds. Tha
 pass, keeps full precision at any offset, and gives a constant column a scatter of exactly 0.
 """
 
-from typing import TypeAlias
-
 import numpy as np
 
 from tunbridge.runtime.kernel import (
@@ -16,15 +14,11 @@ from tunbridge.runtime.kernel import (
     OutStack,
     OutVector,
     Vector,
-    inlined,
     kernel,
 )
+from tunbridge.runtime.lanes import LANES, add_across, load, load_within, splat, store, unless_nan
 
-_Four: TypeAlias = tuple[float, float, float, float]
-
-_TILE = 256  # rows held by column in the first-level cache, so that loops over rows vectorise
-_STRIDE = _TILE + 8  # off a power of two, or all columns would share the same cache sets
-_WEIGHT, _FIRST, _SECOND, _ANCHOR = range(4)
+_TILE = 128  # rows that stay in the first-level cache
 
 
 @kernel
@@ -38,9 +32,9 @@ def count_codes(
 ) -> None:
     """Add each entry's weight to its levels' slots. Slot 0 takes the missing cells."""
     for e in range(len(rows)):
-        row, counts, weight = codes[rows[e]], slots[components[e]], weights[e]
-        for j in range(len(row)):
-            counts[np.uint32(starts[j] + row[j] if row[j] else 0)] += weight
+        i, k, weight = np.uint32(rows[e]), np.uint32(components[e]), weights[e]
+        for j in range(codes.shape[1]):
+            slots[k, np.uint32((starts[j] + codes[i, j]) * (codes[i, j] > 0))] += weight
 
 
 @kernel
@@ -60,94 +54,78 @@ def add_sparse_rows(
 
 
 @kernel
-def labelled_moments(x: Matrix, components: IntVector, weights: Vector, sums: OutStack) -> None:
-    """Anchored sums where each row has one component. Vectorises over columns."""
-    for i in range(x.shape[0]):
-        k, weight = np.uint32(components[i]), weights[i]
-        for j in range(x.shape[1]):
-            value, so_far, anchor = x[i, j], sums[_WEIGHT, k, j], sums[_ANCHOR, k, j]
-            w = weight if value == value else 0.0
-            anchor = anchor if so_far > 0 or w == 0 else value
-            shift = value - anchor if w > 0 else 0.0
-            sums[_ANCHOR, k, j] = anchor
-            sums[_WEIGHT, k, j] = so_far + w
-            sums[_FIRST, k, j] += w * shift
-            sums[_SECOND, k, j] += w * shift * shift
+def labelled_moments(
+    x: Matrix,
+    components: IntVector,
+    weights: Vector,
+    anchors: OutMatrix,
+    totals: OutMatrix,
+    firsts: OutMatrix,
+    seconds: OutMatrix,
+) -> None:
+    """Anchored sums, padded to whole lanes, where each row has one component.
+
+    Anchors start as NaN, and become each column's first observed value.
+    """
+    for i in range(len(x)):
+        k, weight = components[i], weights[i]
+        for j in range(0, x.shape[1] if weight > 0 else 0, LANES):
+            cells, anchor = load_within(x, i, j), load(anchors, k, j)
+            anchor = unless_nan(anchor, anchor, cells)
+            shift = unless_nan(cells, cells - anchor, 0.0)
+            store(anchors, k, j, anchor)
+            store(totals, k, j, load(totals, k, j) + unless_nan(cells, weight, 0.0))
+            store(firsts, k, j, load(firsts, k, j) + weight * shift)
+            store(seconds, k, j, load(seconds, k, j) + weight * shift * shift)
 
 
 @kernel
-def shared_moments(x: Matrix, shares: Matrix, sums: OutStack) -> None:
-    """Anchored sums where rows are shared among components. Vectorises over rows."""
-    n, width = x.shape
-    for k in range(len(shares) if n else 0):
-        heaviest, most = 0, 0.0
-        for i in range(n):
-            if shares[k, i] > most:
-                heaviest, most = i, shares[k, i]
-        for j in range(width):
-            anchor, most = x[heaviest, j], 0.0
-            for i in range(0 if anchor == anchor else n):
+def shared_moments(
+    x: Matrix,
+    shares: Matrix,
+    heaviest: IntVector,
+    anchors: OutMatrix,
+    totals: OutMatrix,
+    firsts: OutMatrix,
+    seconds: OutMatrix,
+) -> None:
+    """As `labelled_moments`, where rows are shared. The anchor is the heaviest observed value."""
+    for k in range(len(shares)):
+        for j in range(x.shape[1]):
+            anchor, most = x[heaviest[k], j], 0.0
+            for i in range(0 if anchor == anchor else len(x)):
                 if shares[k, i] >= most and x[i, j] == x[i, j]:
                     anchor, most = x[i, j], shares[k, i]
-            sums[_ANCHOR, k, j] = anchor if anchor == anchor else 0.0
+            anchors[k, j] = anchor
 
-    tile = np.empty((width, _STRIDE))
-    for start in range(0, n, _TILE):
-        rows = x[start : start + _TILE]
-        for i in range(len(rows)):
-            for j in range(width):
-                tile[j, i] = rows[i, j]
+    for start in range(0, len(x), _TILE):
         for k in range(len(shares)):
-            weights = shares[k, start:]
-            for j in range(width):
-                anchor, total, first, second = sums[_ANCHOR, k, j], 0.0, 0.0, 0.0
-                for i in range(len(rows)):
-                    shift = tile[j, i] - anchor
-                    w, shift = (weights[i], shift) if shift == shift else (0.0, 0.0)
-                    total += w
-                    first += w * shift
-                    second += w * shift * shift
-                sums[_WEIGHT, k, j] += total
-                sums[_FIRST, k, j] += first
-                sums[_SECOND, k, j] += second
+            for j in range(0, x.shape[1], LANES):
+                anchor = load(anchors, k, j)
+                total, first, second = load(totals, k, j), load(firsts, k, j), load(seconds, k, j)
+                for i in range(np.uint32(start), np.uint32(min(start + _TILE, len(x)))):
+                    cells, weight = load_within(x, i, j), shares[k, i]
+                    shift = unless_nan(cells, cells - anchor, 0.0)
+                    total = unless_nan(cells, total + weight, total)
+                    first = first + weight * shift
+                    second = second + weight * shift * shift
+                store(totals, k, j, total)
+                store(firsts, k, j, first)
+                store(seconds, k, j, second)
 
 
 @kernel
-def centre_moments(sums: OutStack) -> None:
-    """Turn anchored sums into weight, mean and scatter, in place."""
-    for k in range(sums.shape[1]):
-        for j in range(sums.shape[2]):
-            if sums[_WEIGHT, k, j] > 0:
-                shift = sums[_FIRST, k, j] / sums[_WEIGHT, k, j]
-                scatter = sums[_SECOND, k, j] - shift * sums[_FIRST, k, j]
-                sums[_SECOND, k, j] = 0.0 if scatter < 0 else scatter
-                sums[_FIRST, k, j] = sums[_ANCHOR, k, j] + shift
-
-
-@inlined
-def _plus(total: _Four, scale: float, v: _Four) -> _Four:
-    return (
-        total[0] + scale * v[0],
-        total[1] + scale * v[1],
-        total[2] + scale * v[2],
-        total[3] + scale * v[3],
-    )
-
-
-@inlined
-def _add_outer_products(tile: Matrix, count: int, products: OutMatrix) -> None:
-    """Add `tile @ tile.T` on and below the diagonal, four by four so that sums stay in registers."""
-    for a in range(len(tile) // 4):
-        for b in range(a + 1):
-            left, right = tile[4 * a :], tile[4 * b :]
-            s0 = s1 = s2 = s3 = (0.0, 0.0, 0.0, 0.0)
-            for i in range(count):
-                v = (right[0, i], right[1, i], right[2, i], right[3, i])
-                s0, s1 = _plus(s0, left[0, i], v), _plus(s1, left[1, i], v)
-                s2, s3 = _plus(s2, left[2, i], v), _plus(s3, left[3, i], v)
-            for r, sums in enumerate((s0, s1, s2, s3)):
-                for c in range(4):
-                    products[4 * a + r, 4 * b + c] += sums[c]
+def centre_moments(
+    anchors: Matrix, totals: Matrix, firsts: Matrix, seconds: Matrix, moments: OutStack
+) -> None:
+    """From anchored sums to weight, mean and scatter."""
+    for k in range(moments.shape[1]):
+        for j in range(moments.shape[2]):
+            if totals[k, j] > 0:
+                shift = firsts[k, j] / totals[k, j]
+                scatter = seconds[k, j] - shift * firsts[k, j]
+                moments[0, k, j], moments[1, k, j] = totals[k, j], anchors[k, j] + shift
+                moments[2, k, j] = 0.0 if scatter < 0 else scatter
 
 
 @kernel
@@ -162,38 +140,50 @@ def co_moments(
 ) -> None:
     """Weight, mean and scatter matrix of each run of entries with the same component."""
     width = x.shape[1]
-    padded = (width + 3) // 4 * 4
-    tile, roots = np.empty((padded, _STRIDE)), np.empty((1, _TILE))
-    sums = np.empty((padded + 1, padded))  # outer products, then first moments in the last row
+    size = (width + LANES - 1) // LANES * LANES
+    shifts = np.empty((2 * _TILE, size))  # from the anchor: plain, then times their weights
+    sums = np.empty((size + 1, size))  # outer products, then first moments in the last row
     stop = 0
     while stop < len(rows):
-        k, begin, heaviest = components[stop], stop, stop
+        k, begin, anchor, most, weight = components[stop], stop, 0, 0.0, 0.0
         while stop < len(rows) and components[stop] == k:
-            if weights[stop] > weights[heaviest]:
-                heaviest = stop
+            if weights[stop] > most:
+                anchor, most = rows[stop], weights[stop]
+            weight += weights[stop]
             stop += 1
-        anchor = x[rows[heaviest]]
-        sums[:] = 0.0
+        for a in range(size + 1):
+            for j in range(0, size, LANES):
+                store(sums, a, j, splat(0.0))
+
         for start in range(begin, stop, _TILE):
-            listed, listed_weights = rows[start : min(start + _TILE, stop)], weights[start:]
-            count, weight = len(listed), 0.0
-            for i in range(count):
-                for j in range(width):
-                    tile[j, i] = x[np.uint32(listed[i]), j]
-            for i in range(count):
-                roots[0, i] = np.sqrt(listed_weights[i])
-                weight += listed_weights[i]
-            total[k] += weight
-            for j in range(width):
-                centre, first = anchor[j], 0.0
+            count = min(_TILE, stop - start)
+            for j in range(0, width, LANES):
+                centre, first = load_within(x, anchor, j), splat(0.0)
                 for i in range(count):
-                    tile[j, i] = roots[0, i] * (tile[j, i] - centre)
-                    first += roots[0, i] * tile[j, i]
-                sums[padded, j] += first
-            tile[width:] = 0.0
-            _add_outer_products(tile, count, sums)
-        for a in range(width if total[k] > 0 else 0):
-            shift = sums[padded, a] / total[k]
-            mean[k, a] = anchor[a] + shift
+                    shift = load_within(x, rows[start + i], j) - centre
+                    store(shifts, i, j, shift)
+                    store(shifts, _TILE + i, j, weights[start + i] * shift)
+                    first = first + weights[start + i] * shift
+                add_across(sums, size, j, first)
+            # Four rows of the lower triangle at a time, so that each load is used four times.
+            for block in range((width + 3) // 4):
+                a = 4 * block
+                for j in range(0, a + 4, LANES):
+                    s0 = s1 = s2 = s3 = splat(0.0)
+                    for i in range(count):
+                        weighted = load(shifts, _TILE + i, j)
+                        s0 = s0 + shifts[i, a] * weighted
+                        s1 = s1 + shifts[i, a + 1] * weighted
+                        s2 = s2 + shifts[i, a + 2] * weighted
+                        s3 = s3 + shifts[i, a + 3] * weighted
+                    store(sums, a, j, load(sums, a, j) + s0)
+                    store(sums, a + 1, j, load(sums, a + 1, j) + s1)
+                    store(sums, a + 2, j, load(sums, a + 2, j) + s2)
+                    store(sums, a + 3, j, load(sums, a + 3, j) + s3)
+
+        total[k] = weight
+        for a in range(width if weight > 0 else 0):
+            offset = sums[size, a] / weight
+            mean[k, a] = x[anchor, a] + offset
             for b in range(a + 1):
-                scatter[k, a, b] = scatter[k, b, a] = sums[a, b] - shift * sums[padded, b]
+                scatter[k, a, b] = scatter[k, b, a] = sums[a, b] - offset * sums[size, b]

@@ -4,9 +4,11 @@ A kernel's annotations are its signature, so it compiles once, whatever the writ
 arrays that reach it. Numba is imported at the first call, not before.
 """
 
+import contextlib
 import functools
+import gc
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Annotated, Any, NamedTuple, TypeAlias, TypeVar, cast, get_args, get_type_hints
 
 import numpy as np
@@ -56,16 +58,30 @@ def kernel(function: _Function) -> _Function:
     def call(*arguments: Any) -> Any:
         nonlocal compiled
         if compiled is None:
-            with _compiling:
+            with _compiling, _without_collection():
                 compiled = compiled or _compile(function)
         return compiled(*arguments)
 
     return cast(_Function, call)
 
 
+@contextlib.contextmanager
+def _without_collection() -> Iterator[None]:
+    """Compiling makes many small objects, and collecting them as it goes takes a fifth longer."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
+
+
 def _compile(function: Callable[..., Any]) -> Callable[..., Any]:
     import numba
     from numba.extending import register_jitable
+
+    import tunbridge.runtime.lanes_llvm  # noqa: F401
 
     def numba_type(hint: Any) -> Any:
         if hint in (int, float, bool):
@@ -77,7 +93,9 @@ def _compile(function: Callable[..., Any]) -> Callable[..., Any]:
         register_jitable(forceinline=True, **_ARITHMETIC)(_unregistered.pop())
     hints = get_type_hints(function, include_extras=True)
     signature = tuple(numba_type(hint) for name, hint in hints.items() if name != "return")
-    build = functools.partial(numba.njit, signature, nogil=True, **_ARITHMETIC)
+    build = functools.partial(
+        numba.njit, signature, nogil=True, no_cfunc_wrapper=True, **_ARITHMETIC
+    )
     try:
         return build(cache=True)(function)
     except (RuntimeError, OSError):  # no folder is writable

@@ -16,7 +16,7 @@ from tunbridge.densities.factors.diagonal import (
     DiagonalGaussians,
     pseudo_rows,
 )
-from tunbridge.densities.factors.scoring import add_diagonal, add_whitened, padded
+from tunbridge.densities.factors.scoring import WHITENER_STEP, add_whitened
 from tunbridge.dist.base import Distribution
 from tunbridge.dist.membership import Entries, Membership, Shares
 from tunbridge.dist.multivariate_normal import MultivariateNormal, NormalInverseWishart
@@ -24,6 +24,7 @@ from tunbridge.dist.normal import LOG_ROOT_TWO_PI
 from tunbridge.dist.statistics import CoMoments, Moments
 from tunbridge.runtime.errors import InputError
 from tunbridge.runtime.kernel import Floats, Ints
+from tunbridge.runtime.lanes import padded
 
 MOST_COVARIANCE_CELLS = 2**28
 _UNWANTED = np.empty((0, 0)), np.empty(0), np.empty((0, 0, 0))
@@ -34,7 +35,7 @@ class _Whitening(NamedTuple):
 
     centre: Floats
     matrices: Floats  # padded; just one where the covariance is tied
-    means: Floats  # padded: each mean less the centre, whitened
+    means: Floats  # each mean less the centre, whitened
     log_peaks: Floats
 
 
@@ -58,8 +59,9 @@ class CorrelatedGaussians(Factor):
                 f"{MOST_COVARIANCE_CELLS:,} cells. Use covariance='diag'."
             )
         entries = members.entries_by_component()
-        if not np.isnan(values).any():
-            return CoMoments.of(values, entries, members.size)
+        found = CoMoments.of(values, entries, members.size)
+        if not (np.isnan(found.mean).any() and np.isnan(values).any()):
+            return found
 
         known, first = (
             (current, members.chosen.start) if current else (cls._guess(values, members), 0)
@@ -136,7 +138,9 @@ class CorrelatedGaussians(Factor):
         white_means = (self._inverse_tril @ (means - centre)[:, :, None])[:, :, 0]
         log_scales = np.log(np.diagonal(self.scale_tril, axis1=1, axis2=2))
         log_peaks = np.zeros(len(means)) - (log_scales + LOG_ROOT_TWO_PI).sum(axis=1)
-        return _Whitening(centre, padded(self._inverse_tril, 2), padded(white_means), log_peaks)
+        return _Whitening(
+            centre, padded(self._inverse_tril, WHITENER_STEP, 2), white_means.copy(), log_peaks
+        )
 
     @cached_property
     def _conditioning(self) -> tuple[Floats, Floats]:
@@ -150,31 +154,18 @@ class CorrelatedGaussians(Factor):
 
     def add_scores(self, values: Floats, chosen: slice, scores: Floats) -> None:
         values = self._varying_cells(values)
-        if not np.isnan(values).any():
-            self._add_complete(values, chosen, scores)
+        centre, matrices, means, log_peaks = self._whitening
+        matrices = matrices if self._tied else matrices[chosen]
+        if not add_whitened(values, centre, matrices, means[chosen], log_peaks[chosen], scores):
             return
-        gaps = np.isnan(values).any(axis=1)
-        whole = np.zeros((len(scores), len(values) - gaps.sum()))
-        self._add_complete(values[~gaps], chosen, whole)
-        scores[:, ~gaps] += whole
 
+        gaps = np.isnan(values).any(axis=1)
         rows = np.flatnonzero(gaps).astype(np.int32)
         components = np.arange(len(self.means), dtype=np.int32)[chosen]
         heights = np.empty((len(components), len(rows)))
         pairs = np.tile(rows, len(components)), np.repeat(components, len(rows)), _UNWANTED[1]
         condition(values, *pairs, *self._conditioning, _UNWANTED[0], heights.ravel(), _UNWANTED[2])
-        scores[:, gaps] += heights + self._whitening.log_peaks[chosen, None]
-
-    def _add_complete(self, values: Floats, chosen: slice, scores: Floats) -> None:
-        centre, matrices, means, log_peaks = self._whitening
-        if not self._tied or len(self.means) == 1:
-            add_whitened(values, centre, matrices[chosen], means[chosen], log_peaks[chosen], scores)
-            return
-        with np.errstate(invalid="ignore"):
-            white = (values - centre) @ self._inverse_tril[0].T
-        scores += np.where(np.isfinite(white).all(axis=1), log_peaks[0], np.nan)
-        means = means[chosen]
-        add_diagonal(white, means, np.full(means.shape, 0.5), np.zeros(means.shape), scores)
+        scores[:, gaps] += heights + log_peaks[chosen, None]
 
     def _complete(self, values: Floats, entries: Entries) -> tuple[Floats, Floats]:
         """Each entry's row with its gaps at their conditional mean, and each component's weighted

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tunbridge.data.schema import Schema
 from tunbridge.densities.factors.base import Factor, Rules
-from tunbridge.densities.factors.scoring import add_diagonal, padded
+from tunbridge.densities.factors.scoring import add_diagonal
 from tunbridge.dist.base import Distribution
 from tunbridge.dist.membership import Membership
 from tunbridge.dist.normal import Normal, NormalInverseGamma
@@ -97,10 +97,11 @@ class DiagonalGaussians(Factor):
         return len(self.means) * (n_varying + (1 if self.spherical else n_varying))
 
     @cached_property
-    def _terms(self) -> tuple[Floats, Floats, Floats]:
+    def _terms(self) -> tuple[Floats, ...]:
         varying = self.variances > 0
         log_peaks = -0.5 * np.log(2 * np.pi * np.where(varying, self.variances, 1.0)) * varying
-        return padded(self.means), padded(ratio(0.5, self.variances)), padded(log_peaks)
+        terms = self.means, ratio(0.5, self.variances), log_peaks
+        return tuple(map(np.ascontiguousarray, terms))
 
     def add_scores(self, values: Floats, chosen: slice, scores: Floats) -> None:
         means, half_precisions, log_peaks = self._terms

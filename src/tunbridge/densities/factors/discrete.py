@@ -11,7 +11,7 @@ from scipy.special import gammaln
 
 from tunbridge.data.schema import Schema
 from tunbridge.densities.factors.base import Factor, Rules
-from tunbridge.densities.factors.scoring import add_looked_up, add_sparse_linear, padded
+from tunbridge.densities.factors.scoring import add_looked_up, add_sparse_linear, lookup_table
 from tunbridge.dist.arrays import NUMPY
 from tunbridge.dist.base import Distribution
 from tunbridge.dist.categorical import Categorical, Dirichlet, Multinomial, log_arrangements
@@ -83,13 +83,10 @@ class Categoricals(Factor):
 
     @cached_property
     def _table(self) -> Floats:
-        return padded(self._slots.T)
+        return lookup_table(self._slots)
 
     def add_scores(self, values: Ints, chosen: slice, scores: Floats) -> None:
-        every = len(scores) == len(self.probabilities)
-        add_looked_up(
-            values, self.starts, self._table if every else padded(self._slots[chosen].T), scores
-        )
+        add_looked_up(values, self.starts, self._table, chosen.start or 0, scores)
 
     def score_columns(self, values: Ints, which: Ints) -> Floats:
         return self._slots[which[:, None], np.where(values > 0, values + self.starts[:-1], 0)]
@@ -137,15 +134,14 @@ class Multinomials(Factor):
 
     @cached_property
     def _table(self) -> Floats:
-        return padded(self._log_probabilities.T)
+        return lookup_table(self._log_probabilities)
 
     def add_scores(self, values: Any, chosen: slice, scores: Floats) -> None:
-        logs = self._log_probabilities[chosen]
         if scipy.sparse.issparse(values):
-            table = self._table if len(logs) == len(self.probabilities) else padded(logs.T)
-            add_sparse_linear(values.indptr, values.indices, values.data, table, scores)
+            cells = values.indptr, values.indices, values.data
+            add_sparse_linear(*cells, self._table, chosen.start or 0, scores)
         else:
-            scores += logs @ values.T
+            scores += self._log_probabilities[chosen] @ values.T
         _mark_impossible(scores)
 
     def log_base(self, values: Any) -> Floats:

@@ -3,8 +3,6 @@
 Each serves a class of families, and the tests hold it to their `log_prob`.
 """
 
-from typing import TypeAlias
-
 import numpy as np
 
 from tunbridge.runtime.kernel import (
@@ -17,63 +15,41 @@ from tunbridge.runtime.kernel import (
     inlined,
     kernel,
 )
+from tunbridge.runtime.lanes import LANES, add_across, add_down, load, splat, store, unless_nan
 
-_Four: TypeAlias = tuple[float, float, float, float]
-
-_TILE = 128  # rows held by column in the first-level cache, so that loops over rows vectorise
+WHITENER_STEP = 4
+_TILE = 128  # rows held by column in the first-level cache, one row to a lane
 _STRIDE = _TILE + 8  # off a power of two, or all columns would share the same cache sets
 
 
-def padded(array: Matrix, n_axes: int = 1) -> Matrix:
-    """Zeros added to make the last axes multiples of four, the kernels' step."""
-    kept = array.ndim - n_axes
-    larger = np.zeros(array.shape[:kept] + tuple(-(-size // 4) * 4 for size in array.shape[kept:]))
-    larger[tuple(map(slice, array.shape))] = array
-    return larger
-
-
 @inlined
-def _four(values: Vector, first: int) -> _Four:
-    return values[first], values[first + 1], values[first + 2], values[first + 3]
-
-
-@inlined
-def _dot(a: _Four, b: _Four) -> float:
-    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2] + a[3] * b[3]
-
-
-@inlined
-def _normal(x: float, mean: float, half_precision: float, log_peak: float) -> float:
-    shift = x - mean
-    return log_peak - half_precision * shift * shift if shift == shift else 0.0
+def _fill_tile(x: Matrix, start: int, tile: OutMatrix) -> int:
+    """Copy rows from `start` on, by column, with zeros to fill the last lanes. Returns how many."""
+    count = min(_TILE, len(x) - start)
+    for j in range(x.shape[1]):
+        store(tile, j, (count - 1) // LANES * LANES, splat(0.0))
+    for i in range(count):
+        for j in range(x.shape[1]):
+            tile[j, i] = x[np.uint64(start + i), j]
+    return count
 
 
 @kernel
 def add_diagonal(
     x: Matrix, means: Matrix, half_precisions: Matrix, log_peaks: Matrix, scores: OutMatrix
 ) -> None:
-    """Independent normals. A missing cell adds nothing. Parameters are padded."""
-    tile = np.empty((means.shape[1], _STRIDE))
+    """Independent normals. A missing cell adds nothing."""
+    tile = np.empty((x.shape[1], _STRIDE))
     for start in range(0, len(x), _TILE):
-        count = min(_TILE, len(x) - start)
-        for i in range(count):
-            for j in range(x.shape[1]):
-                tile[j, i] = x[np.uint64(start + i), j]
-        for j in range(x.shape[1], len(tile)):
-            for i in range(count):
-                tile[j, i] = 0.0
+        count = _fill_tile(x, start, tile)
         for k in range(len(scores)):
-            out = scores[k, start:]
-            for j in range(0, len(tile), 4):
-                m, h, p = _four(means[k], j), _four(half_precisions[k], j), _four(log_peaks[k], j)
-                t = tile[j:]
-                for i in range(count):
-                    out[i] += (
-                        _normal(t[0, i], m[0], h[0], p[0])
-                        + _normal(t[1, i], m[1], h[1], p[1])
-                        + _normal(t[2, i], m[2], h[2], p[2])
-                        + _normal(t[3, i], m[3], h[3], p[3])
-                    )
+            for i in range(0, count, LANES):
+                total = splat(0.0)
+                for j in range(len(tile)):
+                    shift = load(tile, j, i) - means[k, j]
+                    term = log_peaks[k, j] - half_precisions[k, j] * shift * shift
+                    total = unless_nan(shift, total + term, total)
+                add_across(scores, k, start + i, total)
 
 
 @kernel
@@ -84,63 +60,85 @@ def add_whitened(
     white_means: Matrix,
     log_peaks: Vector,
     scores: OutMatrix,
-) -> None:
-    """Correlated normals, from padded lower-triangular whiteners, four by four in registers."""
-    tile, white = np.empty((whiteners.shape[1], _STRIDE)), np.empty((4, _STRIDE))
+) -> bool:
+    """Correlated normals, from padded lower-triangular whiteners: one each, or one for all.
+
+    A row with a missing cell adds nothing. Returns whether there was one.
+    """
+    width, size = x.shape[1], whiteners.shape[1]
+    tile, white = np.empty((width + 1, _STRIDE)), np.empty((size, _STRIDE))
+    has_gaps = False
     for start in range(0, len(x), _TILE):
-        count = min(_TILE, len(x) - start)
+        count = _fill_tile(x, start, tile)
+        for i in range(0, count, LANES):
+            gaps = splat(0.0)
+            for j in range(width):
+                cells = load(tile, j, i)
+                gaps = unless_nan(cells, gaps, cells)
+                store(tile, j, i, cells - centre[j])
+            store(tile, width, i, gaps)
         for i in range(count):
-            for j in range(len(tile)):
-                tile[j, i] = x[np.uint64(start + i), j] - centre[j] if j < x.shape[1] else 0.0
+            has_gaps |= tile[width, i] != 0
+
         for k in range(len(scores)):
-            out, peak = scores[k, start:], log_peaks[k]
-            for a in range(0, len(tile), 4):
-                m = _four(white_means[k], a)
-                for i in range(count):
-                    white[0, i], white[1, i], white[2, i], white[3, i] = m
-                for b in range(0, a + 4, 4):
-                    w, t = whiteners[k, a:], tile[b:]
-                    w0, w1, w2, w3 = _four(w[0], b), _four(w[1], b), _four(w[2], b), _four(w[3], b)
-                    for i in range(count):
-                        v = t[0, i], t[1, i], t[2, i], t[3, i]
-                        white[0, i] -= _dot(w0, v)
-                        white[1, i] -= _dot(w1, v)
-                        white[2, i] -= _dot(w2, v)
-                        white[3, i] -= _dot(w3, v)
-                for i in range(count):
-                    v = white[0, i], white[1, i], white[2, i], white[3, i]
-                    out[i] += peak - 0.5 * _dot(v, v)
-                peak = 0.0
+            for block in range(size // WHITENER_STEP if k < len(whiteners) else 0):
+                a = WHITENER_STEP * block
+                for i in range(0, count, LANES):
+                    z0 = z1 = z2 = z3 = splat(0.0)
+                    for j in range(min(a + WHITENER_STEP, width)):
+                        cells = load(tile, j, i)
+                        z0 = z0 + whiteners[k, a, j] * cells
+                        z1 = z1 + whiteners[k, a + 1, j] * cells
+                        z2 = z2 + whiteners[k, a + 2, j] * cells
+                        z3 = z3 + whiteners[k, a + 3, j] * cells
+                    store(white, a, i, z0)
+                    store(white, a + 1, i, z1)
+                    store(white, a + 2, i, z2)
+                    store(white, a + 3, i, z3)
+            for i in range(0, count, LANES):
+                distance = splat(0.0)
+                for j in range(width):
+                    shift = load(white, j, i) - white_means[k, j]
+                    distance = distance + shift * shift
+                score = unless_nan(load(tile, width, i), log_peaks[k] - 0.5 * distance, 0.0)
+                add_across(scores, k, start + i, score)
+    return has_gaps
+
+
+def lookup_table(log_probabilities: Matrix) -> Matrix:
+    """Outcomes by components, with rows to spare so that any entry can begin a load."""
+    n_components = len(log_probabilities)
+    return np.vstack(
+        [log_probabilities.T, np.zeros((1 + LANES // n_components, n_components))]
+    ).copy()
 
 
 @kernel
-def add_looked_up(codes: IntMatrix, starts: IntVector, table: Matrix, scores: OutMatrix) -> None:
-    """Categorical columns. `table` is slots by padded components; slot 0 is for missing cells."""
-    slots = np.empty((1, codes.shape[1]), np.uint32)
-    for i in range(len(codes)):
-        for j in range(codes.shape[1]):
-            slots[0, j] = starts[j] + codes[i, j] if codes[i, j] else 0
-        for k in range(0, len(scores), 4):
-            s0 = s1 = s2 = s3 = 0.0
+def add_looked_up(
+    codes: IntMatrix, starts: IntVector, table: Matrix, first: int, scores: OutMatrix
+) -> None:
+    """Categorical columns, for components from `first` on. Row 0 of `table` is for missing cells."""
+    for k in range(0, len(scores), LANES):
+        for i in range(len(codes)):
+            total = splat(0.0)
             for j in range(codes.shape[1]):
-                row = table[slots[0, j], k:]
-                s0, s1, s2, s3 = s0 + row[0], s1 + row[1], s2 + row[2], s3 + row[3]
-            sums = s0, s1, s2, s3
-            for c in range(min(4, len(scores) - k)):
-                scores[k + c, i] += sums[c]
+                total = total + load(table, (starts[j] + codes[i, j]) * (codes[i, j] > 0), first + k)
+            add_down(scores, k, i, total)
 
 
 @kernel
 def add_sparse_linear(
-    pointers: IntVector, columns: IntVector, values: Vector, table: Matrix, scores: OutMatrix
+    pointers: IntVector,
+    columns: IntVector,
+    values: Vector,
+    table: Matrix,
+    first: int,
+    scores: OutMatrix,
 ) -> None:
-    """Sparse counts times a table of columns by padded components."""
+    """Sparse counts times a table, for components from `first` on."""
     for i in range(scores.shape[1]):
-        for k in range(0, len(scores), 4):
-            s0 = s1 = s2 = s3 = 0.0
+        for k in range(0, len(scores), LANES):
+            total = splat(0.0)
             for cell in range(np.uint32(pointers[i]), np.uint32(pointers[i + 1])):
-                row, v = table[np.uint32(columns[cell]), k:], values[cell]
-                s0, s1, s2, s3 = s0 + v * row[0], s1 + v * row[1], s2 + v * row[2], s3 + v * row[3]
-            sums = s0, s1, s2, s3
-            for c in range(min(4, len(scores) - k)):
-                scores[k + c, i] += sums[c]
+                total = total + values[cell] * load(table, columns[cell], first + k)
+            add_down(scores, k, i, total)

@@ -1,0 +1,78 @@
+"""scikit-learn's classifiers, each given the encoding that suits it."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.compose import make_column_transformer
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.impute import SimpleImputer
+from sklearn.naive_bayes import BernoulliNB, CategoricalNB, GaussianNB, MultinomialNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    KBinsDiscretizer,
+    OneHotEncoder,
+    OrdinalEncoder,
+    StandardScaler,
+)
+
+
+def generative_peers(X: pd.DataFrame) -> dict[str, Any]:
+    """Naive Bayes, LDA and QDA, in every form that applies to these columns."""
+    if list(X) == ["text"]:
+        return {
+            type(model).__name__: make_pipeline(_words(), model)
+            for model in (MultinomialNB(), BernoulliNB())
+        }
+    numbers, labels = _columns(X)
+
+    def one_hot(model: Any) -> Any:
+        encoder = make_column_transformer(
+            (make_pipeline(SimpleImputer(), StandardScaler()), numbers),
+            (OneHotEncoder(handle_unknown="ignore", sparse_output=False), labels),
+        )
+        return make_pipeline(encoder, model)
+
+    bins = KBinsDiscretizer(10, encode="ordinal", strategy="uniform")
+    codes = make_column_transformer(
+        (make_pipeline(SimpleImputer(), bins), numbers), (_codes(), labels)
+    )
+    return {
+        "GaussianNB": one_hot(GaussianNB()),
+        "CategoricalNB": make_pipeline(
+            codes, FunctionTransformer(lambda x: x + 1), CategoricalNB()
+        ),
+        "LDA": one_hot(LinearDiscriminantAnalysis()),
+        "QDA": one_hot(QuadraticDiscriminantAnalysis()),
+        "QDA, reg_param=0.01": one_hot(QuadraticDiscriminantAnalysis(reg_param=0.01)),
+    }
+
+
+def boosting(X: pd.DataFrame) -> Any:
+    if list(X) == ["text"]:
+        dense = FunctionTransformer(lambda x: x.toarray())
+        return make_pipeline(_words(max_features=1000), dense, HistGradientBoostingClassifier())
+    numbers, labels = _columns(X)
+    categorical = np.arange(X.shape[1]) >= len(numbers)
+    return make_pipeline(
+        make_column_transformer(("passthrough", numbers), (_codes(), labels)),
+        HistGradientBoostingClassifier(categorical_features=categorical, early_stopping=False),
+    )
+
+
+def _columns(X: pd.DataFrame) -> tuple[list[str], list[str]]:
+    numbers = list(X.select_dtypes("number"))
+    return numbers, [name for name in X if name not in numbers]
+
+
+def _codes() -> Any:
+    return OrdinalEncoder(
+        handle_unknown="use_encoded_value", unknown_value=-1, encoded_missing_value=-1
+    )
+
+
+def _words(**settings: Any) -> Any:
+    return make_column_transformer((CountVectorizer(**settings), "text"))

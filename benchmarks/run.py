@@ -1,0 +1,78 @@
+"""Print the tables of docs/performance.md. Arguments keep the jobs whose names hold them."""
+
+import json
+import subprocess
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from importlib.metadata import version
+from pathlib import Path
+
+import quality
+import startup
+from jobs import all_jobs
+
+
+def _measure(job: str, contender: str) -> dict:
+    script = Path(__file__).with_name("timing.py")
+    return json.loads(subprocess.check_output([sys.executable, script, job, contender]))
+
+
+def _duration(seconds: float) -> str:
+    unit, size = ("s", 1) if seconds >= 1 else ("ms", 1e-3) if seconds >= 1e-3 else ("µs", 1e-6)
+    return f"{seconds / size:.3g} {unit}"
+
+
+def speed_rows(wanted: Callable[[str], bool]) -> Iterator[list[str]]:
+    yield [
+        "Job",
+        "Tunbridge",
+        "Fastest peer",
+        "Ratio",
+        "Target",
+        "Peak MB: ours, peer",
+        "Answer: ours, peer",
+    ]
+    for name, job in all_jobs().items():
+        if not wanted(name):
+            continue
+        results = {contender: _measure(name, contender) for contender in job.contenders}
+        ours = results.pop("tunbridge")
+        fastest = min(results, key=lambda contender: results[contender]["seconds"])
+        peer = results[fastest]
+        ratio = peer["seconds"] / ours["seconds"]
+        yield [
+            name,
+            _duration(ours["seconds"]),
+            f"{fastest} {_duration(peer['seconds'])}",
+            f"{ratio:.1f}",
+            f"{job.target}{' **missed**' if ratio < job.target else ''}",
+            ", ".join(
+                "?" if r["bytes"] is None else f"{r['bytes'] / 1e6:.0f}" for r in (ours, peer)
+            ),
+            f"{ours['quality']}, {peer['quality'].split()[-1]}",
+        ]
+
+
+def print_table(rows: Iterable[list[str]]) -> None:
+    for number, row in enumerate(rows):
+        print(f"| {' | '.join(row)} |", flush=True)
+        if number == 0:
+            print("|---" * len(row) + "|")
+    print()
+
+
+def main(words: list[str]) -> None:
+    def wanted(name: str) -> bool:
+        return not words or any(word.lower() in name.lower() for word in words)
+
+    packages = ("tunbridge", "numpy", "numba", "scikit-learn", "pomegranate", "torch")
+    print(", ".join(f"{package} {version(package)}" for package in packages), end="\n\n")
+    print_table(speed_rows(wanted))
+    if wanted("start-up"):
+        print_table(startup.rows())
+    if wanted("quality"):
+        print_table(quality.rows())
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
