@@ -58,7 +58,7 @@ def _read(file: str) -> pd.DataFrame:
 
 
 def splits(name: str) -> Iterator[Split]:
-    """The published split of adult and letter; otherwise five folds, by speaker where there are any."""
+    """The published split of adult and letter; otherwise five folds, keeping speakers whole."""
     task = TASKS[name]
     frame = _read(task.file)
     if name == "adult":

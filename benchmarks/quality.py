@@ -37,6 +37,12 @@ def evaluate(model: Any, name: str) -> Outcome | None:
     return Outcome(100.0 * np.concatenate(wrong), np.concatenate(losses), seconds)
 
 
+def ours_and_peers(name: str) -> tuple[Outcome, dict[str, Outcome]]:
+    peers = generative_peers(next(splits(name)).X)
+    tried = {peer: evaluate(model, name) for peer, model in peers.items()}
+    return evaluate(tb.BayesClassifier(), name), {peer: o for peer, o in tried.items() if o}
+
+
 def _beside(ours: Any, peers: dict[str, Any], digits: int) -> list[str]:
     """Our mean, and the best peer's with the standard error of the paired difference."""
     best = min(peers, key=lambda name: peers[name].mean())
@@ -59,11 +65,9 @@ def rows() -> Iterator[list[str]]:
     ]
     warnings.simplefilter("ignore")
     for name in TASKS:
-        X = next(splits(name)).X
         evaluate(tb.BayesClassifier(), name)  # compiles what this table needs
-        ours, boosted = evaluate(tb.BayesClassifier(), name), evaluate(boosting(X), name)
-        tried = {peer: evaluate(model, name) for peer, model in generative_peers(X).items()}
-        peers = {peer: outcome for peer, outcome in tried.items() if outcome}
+        ours, peers = ours_and_peers(name)
+        boosted = evaluate(boosting(next(splits(name)).X), name)
         yield [
             name,
             *_beside(ours.wrong, {peer: o.wrong for peer, o in peers.items()}, 2),

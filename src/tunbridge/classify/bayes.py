@@ -78,6 +78,14 @@ class BayesClassifier(ClassifierMixin, TableModel):
         self.random_state = random_state
         self.progress = progress
 
+    def validate(self) -> None:
+        """Check that a loaded model has as many of everything as it has densities."""
+        if self.__sklearn_is_fitted__():
+            per_class = [self.classes_, self.class_count_, self.class_prior_]
+            per_class += vars(self.calibration_).values() if self.calibration_ else []
+            if {array.size for array in per_class} != {self.fit_.components.size}:
+                raise ValueError("its classes do not match its densities")
+
     def _given_density(self) -> Density | None:
         if isinstance(self.density, str):
             one_of("density, unless an estimator,", self.density, ["auto"])
@@ -102,8 +110,8 @@ class BayesClassifier(ClassifierMixin, TableModel):
         classes, labels = read_classes(y, source.n_rows)
         source, weights, kept = weighted_rows(source, sample_weight)
         if not isinstance(kept, slice):
-            present, places = np.unique(labels[kept], return_inverse=True)
-            classes, labels = classes[present], places.astype(np.int32)
+            present, labels = read_labels(labels[kept], source.n_rows, "y")
+            classes = classes[present]
         if declared is not None:
             classes, _, places = united(declared, classes)
             labels = places[labels]
@@ -120,7 +128,7 @@ class BayesClassifier(ClassifierMixin, TableModel):
             fit = density.learn(training)
         self._keep(fit, classes, training.group_weights)
         self.density_, self.calibration_ = density, calibration
-        vars(self).pop("_early_rows", None)
+        self.__dict__.pop("_early_rows", None)
         return self
 
     def _keep(self, fit: Fit, classes: NDArray[Any], counts: Floats) -> None:
@@ -248,7 +256,7 @@ class BayesClassifier(ClassifierMixin, TableModel):
         with np.errstate(invalid="ignore"):
             found = components.map_scores(table, finish)
         index = table.source.index if table.source else None
-        levels = [range(table.n_rows) if index is None else index.to_flat_index()]
+        levels = [range(table.n_rows) if index is None else pd.Index(index).to_flat_index()]
         levels += list(self.classes_[found[:, :2].astype(int).T])
         used = np.sort([j for part in schema.parts for j in part.columns.tolist()]).astype(int)
         return pd.DataFrame(

@@ -40,13 +40,8 @@ def checked_prior(prior: Any, classes: NDArray[Any]) -> Floats:
 
 def checked_costs(costs: Any, classes: NDArray[Any]) -> Floats:
     """True classes by predicted classes, from a matrix, a frame or {(true, predicted): cost}."""
-    if isinstance(costs, pd.DataFrame):
-        if not isinstance(costs.index, pd.RangeIndex) or not isinstance(
-            costs.columns, pd.RangeIndex
-        ):
-            costs = {
-                (true, guess): costs.at[true, guess] for true in costs.index for guess in costs
-            }
+    if isinstance(costs, pd.DataFrame) and not isinstance(costs.columns, pd.RangeIndex):
+        costs = {(true, guess): costs.at[true, guess] for true in costs.index for guess in costs}
     if isinstance(costs, Mapping):
         matrix = (1 - np.eye(len(classes))).astype(object)
         for pair, cost in costs.items():

@@ -41,7 +41,7 @@ def column_evidence(components: Components, block: Table, ours: Ints, theirs: In
     order = used if schema.names is None else sorted(used, key=lambda j: str(schema.name(j)))
     evidence = np.zeros((block.n_rows, schema.width))
     for sequence in (order, order[::-1]):
-        shown, so_far = np.zeros(schema.width, bool), 0.0
+        shown, so_far = np.zeros(schema.width, bool), np.zeros(block.n_rows)
         for column in sequence:
             shown[column] = True
             log_ratio = _log_ratio(components, _only(block, shown), ours, theirs)

@@ -1,7 +1,7 @@
 """`density="auto"`: choosing the shape, size and shrinkage of class densities on held-out rows."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import xlogy
@@ -185,7 +185,7 @@ class _Search:
                 holder = challenger
         return holder
 
-    def _climb(self, start: Candidate, setting: str, ladder: Sequence[int]) -> Candidate:
+    def _climb(self, start: Candidate, setting: str, ladder: Sequence[Any]) -> Candidate:
         """Move one setting up its ladder while that helps, or else down."""
         best, place = start, ladder.index(getattr(start, setting))
         for rungs in (ladder[place + 1 :], ladder[:place][::-1]):

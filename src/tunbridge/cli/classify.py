@@ -109,7 +109,8 @@ def fit_and_show(
         raise InputError(f"The target {y.name!r} has only one class, {y.iloc[0]!s:.60}.")
     if n_classes > max(len(y) / 2, 20):
         raise InputError(
-            f"The target {y.name!r} has {n_classes:,} values in {len(y):,} rows: it does not hold classes."
+            f"The target {y.name!r} has {n_classes:,} values in {len(y):,} rows: "
+            "it does not hold classes."
         )
     if X.shape[1] == 0:
         raise InputError("The table has no column but the target. Is its separator unusual?")

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from tunbridge.data.encoding import aligned, find_columns
 from tunbridge.data.numbers import gather
-from tunbridge.data.source import read
 from tunbridge.data.schema import Form, Kind, Schema
+from tunbridge.data.source import read
 from tunbridge.data.table import Table
 from tunbridge.runtime.kernel import Floats
 

@@ -89,7 +89,7 @@ def _read_parquet(file: Path) -> pd.DataFrame:
 def _read_records(text: str) -> pd.DataFrame:
     def records() -> Iterator[Any]:
         whole_array = text.lstrip().startswith("[")
-        for number, line in enumerate([text] if whole_array else text.split("\n"), start=1):
+        for number, line in enumerate([text] if whole_array else io.StringIO(text, None), start=1):
             try:
                 found = (
                     (json.loads(line) if whole_array else [json.loads(line)])
@@ -100,7 +100,7 @@ def _read_records(text: str) -> pd.DataFrame:
                 raise InputError(f"line {number} is nested too deeply.") from None
             except json.JSONDecodeError as error:
                 raise InputError(
-                    f"line {number + error.lineno - 1} is not JSON: {error.msg}."
+                    f"line {error.lineno if whole_array else number} is not JSON: {error.msg}."
                 ) from None
             if not all(isinstance(record, dict) for record in found):
                 raise InputError(f"line {number} is not a JSON object.")
@@ -125,7 +125,7 @@ def _read_workbook(file: Path, sheet: str | None) -> pd.DataFrame:
                 for name in (book.sheet_names if sheet is None else [sheet])
             }
     except python_calamine.CalamineError as error:
-        raise InputError(f"it is not a workbook ({error}).") from None
+        raise InputError(f"it is not a workbook, or is too large ({error}).") from None
     name = max(sheets, key=lambda name: sheets[name].size)
     if sum(len(cells) > 1 for cells in sheets.values()) > 1:
         warn(DataNotice(f"Read the largest sheet, {name!r}, of {quoted(sheets)}."))

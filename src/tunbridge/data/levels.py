@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from numbers import Real
 from typing import Any
 
@@ -29,7 +29,7 @@ def in_order(labels: Iterable[Any]) -> tuple[Any, ...]:
     return tuple(sorted(labels, key=lambda v: (0, v) if isinstance(v, Real) else (1, str(v))))
 
 
-def _key(label: Any) -> Hashable:
+def _key(label: Any) -> Any:
     """What spellings of one label share: 2, 2.0 and "2"; "Yes" and "yes"; True and "true"."""
     if isinstance(label, Real):
         return label
@@ -52,7 +52,7 @@ def _coded(cells: Cells) -> Coded:
 
 
 def likely_labels(cells: Cells) -> list[Any]:
-    """A column's labels. For a long column of numbers, those of a sample: `encode` finds the rest."""
+    """A column's labels. For many numbers, only a sample's: encoding finds the rest."""
     if not isinstance(cells, Coded) and cells.dtype.kind in NUMERIC:
         cells = cells[:: 1 + len(cells) // 2048]
     return [label for label in map(_label, _coded(cells).values) if label != ""]
@@ -94,14 +94,14 @@ class LevelIndex:
 
     def __init__(self, levels: Sequence[Any]) -> None:
         self._exact = {_label(level): code for code, level in enumerate(levels, start=1)}
-        self._loose: dict[Hashable, int] = {}
+        self._loose: dict[Any, int] = {}
 
     def code(self, value: Any) -> int:
         label = _label(value)
         if label in self._exact or label == "":
             return self._exact.get(label, 0)
         if not self._loose:
-            loose: dict[Hashable, int] = {}
+            loose: dict[Any, int] = {}
             for level, code in self._exact.items():
                 loose[_key(level)] = _UNSEEN if _key(level) in loose else code
             self._loose = loose
@@ -153,7 +153,7 @@ class LevelEncoder:
             self._searches[key] = _search_tables([self._levels[place] for place in places])
         into = slice(None) if len(places) == codes.shape[1] else places
 
-        def encode_block(rows: slice) -> list[tuple[int, Any]]:
+        def encode_block(rows: slice) -> list[tuple[Any, Any]]:
             block = values[rows]
             found = np.empty(block.shape, np.int32)
             n_unseen = _search_levels(block, *self._searches[key], found)

@@ -44,7 +44,9 @@ def tidy_sheet(grid: pd.DataFrame) -> pd.DataFrame:
     for column in cells:
         blank &= np.asarray(pc.equal(column, ""))
         heading &= np.asarray(pc.equal(column, column[0]))
-    rows = np.flatnonzero(~(heading | (blank & (len(cells) > 1))))
+    if len(cells) == 1:  # in a single column, a blank between rows is a missing cell
+        blank[: np.flatnonzero(~blank).max(initial=0)], heading[1:] = False, False
+    rows = np.flatnonzero(~(heading | blank))
     if len(rows) > 2 and _is_total_row(cells, rows[-1]):
         warn(DataNotice("Left out the last row, which holds totals."))
         rows = rows[:-1]
@@ -137,7 +139,7 @@ def _one_spelling(name: str, labels: list[str], counts: Any) -> list[str]:
     spellings: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for label, count in zip(labels, counts.tolist(), strict=True):
         spellings[folded(label)][label] += count
-    usual = {}
+    usual: dict[str, str] = {}
     for key, group in spellings.items():
         commonest = max(sorted(group), key=group.__getitem__)
         typed_forms = {key, key.upper(), key.title(), key.capitalize()}

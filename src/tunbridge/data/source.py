@@ -38,7 +38,7 @@ Cells: TypeAlias = NDArray[Any] | Coded
 
 @dataclass(slots=True)
 class Source:
-    """Rows and columns, before any kind is assumed. Frames convert a column when it is asked for."""
+    """Rows and columns, before any kind is assumed. A frame's columns convert on demand."""
 
     n_rows: int
     width: int

@@ -27,7 +27,7 @@ def block_spans(n_rows: int, width: int, n_components: int = 1) -> list[slice]:
 
 @dataclass(frozen=True, slots=True)
 class Gathered:
-    """Columns that become a float64 matrix a block at a time, so the input is never copied whole."""
+    """Columns that become float64 a block at a time, so the input is never copied whole."""
 
     read: Callable[[Rows], Any]
     width: int
@@ -83,7 +83,7 @@ class Table:
     def spans(
         self, n_scores: int = 1, n_rows: int | None = None, n_summaries: int = 0
     ) -> list[slice]:
-        """Blocks for a pass that makes `n_scores` scores a row and `n_summaries` summaries a block."""
+        """Blocks for a pass with `n_scores` scores a row and `n_summaries` summaries a block."""
         n_rows = self.n_rows if n_rows is None else n_rows
         if n_rows <= 64:
             return [slice(0, n_rows)]
@@ -106,7 +106,7 @@ class Table:
         return -np.nansum(self.part(Form.REALS)[:, logged], axis=1) if logged.any() else 0.0
 
     def require_finite(self) -> None:
-        """Name the first infinite cell. Callers wait for a non-finite result, which costs nothing."""
+        """Name the first infinite cell. Callers wait for a non-finite result, to save a pass."""
         reals = self.part(Form.REALS)
         if reals is not None and self.source is not None:
             columns = self.schema.parts[0].columns

@@ -1,19 +1,20 @@
 """Raw text as counts of words: runs of two or more letters or digits, in lower case."""
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse
 
 from tunbridge.data.source import Coded, Source
-from tunbridge.data.spelling import tidy
 from tunbridge.runtime.errors import InputError
 
-_WORD = re.compile(r"\w\w+")
+_WORD_OR_END = re.compile(r"\w\w+|\n")
 
 
 class Texts:
@@ -31,16 +32,23 @@ class Texts:
         pieces = split.flatten().dictionary_encode()
         self._rows = cells.codes
         self._pieces = _ones(pieces.indices, split.offsets, len(pieces.dictionary))
-        found = [_WORD.findall(tidy(piece).lower()) for piece in pieces.dictionary.to_pylist()]
-        self._ends = np.cumsum([0, *map(len, found)])
-        self.words = [word for words in found for word in words]
+
+        joined = "".join(f"{piece}\n" for piece in pieces.dictionary.to_pylist())
+        found = _WORD_OR_END.findall("\n" + unicodedata.normalize("NFC", joined).lower())
+        codes, distinct = pd.factorize(np.array(found, dtype=object))  # code 0 ends a piece
+        self.words: list[str] = distinct[1:].tolist()
+        ends = np.flatnonzero(codes == 0)
+        self._words_of_pieces = _ones(
+            codes[codes > 0] - 1, ends - np.arange(len(ends)), len(self.words)
+        )
 
     def count(self, vocabulary: Mapping[str, int]) -> Any:
         """Rows by words. Words outside the vocabulary are left out."""
         places = np.array([vocabulary.get(word, -1) for word in self.words], dtype=np.int64)
-        known = places >= 0
-        ends = np.concatenate([[0], np.cumsum(known)])[self._ends]
-        return (self._pieces @ _ones(places[known], ends, len(vocabulary)))[self._rows]
+        renumbered = _ones(
+            places[places >= 0], np.append(0, np.cumsum(places >= 0)), len(vocabulary)
+        )
+        return (self._pieces @ (self._words_of_pieces @ renumbered))[self._rows]
 
 
 def _ones(columns: Sequence[int] | Any, row_ends: Sequence[int] | Any, width: int) -> Any:

@@ -12,7 +12,6 @@ from sklearn.exceptions import NotFittedError
 from tunbridge.data.decoding import decode
 from tunbridge.data.encoding import encode, learn
 from tunbridge.data.kinds import ColumnKinds
-from tunbridge.data.schema import Schema
 from tunbridge.data.source import read
 from tunbridge.data.table import Table
 from tunbridge.densities.family import Family, Fit

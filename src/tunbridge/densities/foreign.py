@@ -13,9 +13,9 @@ from tunbridge.data.schema import Schema
 from tunbridge.data.table import Table
 from tunbridge.densities.base import Density
 from tunbridge.densities.family import ALL, Components, Family
+from tunbridge.densities.training import Training
 from tunbridge.dist.membership import Membership
 from tunbridge.dist.statistics import Statistics
-from tunbridge.densities.training import Training
 from tunbridge.runtime.errors import InputError
 from tunbridge.runtime.kernel import Floats, Ints
 

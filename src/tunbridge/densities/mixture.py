@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from tunbridge.data.decoding import filled
 from tunbridge.data.kinds import ColumnKinds
-from tunbridge.data.schema import Schema
 from tunbridge.data.table import Table
 from tunbridge.densities.base import Density
 from tunbridge.densities.em import Climb

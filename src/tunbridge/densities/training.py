@@ -41,7 +41,7 @@ class Training:
             return np.array([self.weights.sum()])
         if self.weights.strides == (0,):  # one weight for all rows, which need not be spelled out
             return self.group_sizes * self.weights[0]
-        return np.bincount(self.labels, self.weights, self.n_groups)
+        return np.bincount(self.labels, self.weights, self.n_groups).astype(np.float64)
 
     @cached_property
     def group_sizes(self) -> NDArray[np.intp]:

@@ -33,7 +33,7 @@ def marginals(
     drawn = components.sample(schema, which, rng)
     found = {}
     for place, (form, part_columns) in enumerate(schema.parts):
-        for within in np.flatnonzero(np.isin(part_columns, columns)):
+        for within in np.flatnonzero(np.isin(part_columns, columns)).tolist():
             column = int(part_columns[within])
             if form in (Form.COUNTS, Form.WORDS):
                 names = schema.levels.get(column) or [schema.name(j) for j in part_columns]
@@ -52,7 +52,7 @@ def _of_column(
     form, columns = schema.parts[place]
     column = int(columns[within])
     if form is Form.CODES:
-        grid = np.arange(1, len(schema.levels[column]) + 1)
+        grid = np.arange(1.0, len(schema.levels[column]) + 1)
     else:
         low, high = np.nanquantile(values, [0.002, 0.998])
         low, high = (low, high) if high > low else (np.nanmin(values), np.nanmax(values))

@@ -79,8 +79,8 @@ def _thinned(source: Source) -> Source:
 
 
 def _strengths(model: BayesClassifier, rows: Source | None) -> dict[Any, float]:
-    """Columns by the mean size of their evidence, strongest first, on `rows` or the model's draws."""
-    if len(model.classes_) < 2:
+    """The mean size of each column's evidence, strongest first, on `rows` or on draws."""
+    if len(model.classes_) < 2 or not hasattr(model, "distributions_"):
         return {}
     try:
         evidence = model.explain(

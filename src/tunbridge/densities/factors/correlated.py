@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,8 +55,8 @@ class CorrelatedGaussians(Factor):
     ) -> CoMoments:
         if members.size * values.shape[1] ** 2 > MOST_COVARIANCE_CELLS:
             raise InputError(
-                f"{members.size} covariances of {values.shape[1]:,} columns would pass the limit of "
-                f"{MOST_COVARIANCE_CELLS:,} cells. Use covariance='diag'."
+                f"{members.size} covariances of {values.shape[1]:,} columns would pass the "
+                f"limit of {MOST_COVARIANCE_CELLS:,} cells. Use covariance='diag'."
             )
         entries = members.entries_by_component()
         found = CoMoments.of(values, entries, members.size)
@@ -66,9 +66,11 @@ class CorrelatedGaussians(Factor):
         known, first = (
             (current, members.chosen.start) if current else (cls._guess(values, members), 0)
         )
-        gaps = np.isnan(values).any(axis=1)[entries.rows]
-        rows, components, weights = (array[gaps] for array in entries)
-        completed, uncertainty = known._complete(values, Entries(rows, components + first, weights))
+        gaps = np.take(np.isnan(values).any(axis=1), entries.rows)
+        rows, components = entries.rows[gaps], entries.components[gaps]
+        completed, uncertainty = known._complete(
+            values, Entries(rows, components + first, entries.weights[gaps])
+        )
         all_rows = entries.rows.copy()
         all_rows[gaps] = len(values) + np.arange(len(rows))
         found = CoMoments.of(
@@ -117,9 +119,12 @@ class CorrelatedGaussians(Factor):
 
     @property
     def covariances(self) -> Floats:
-        whole = np.zeros((*self.means.shape, len(self.varying)))
-        inner = self.scale_tril @ self.scale_tril.transpose(0, 2, 1)
-        whole[:, *np.ix_(self.varying, self.varying)] = inner
+        return self._widened(self.scale_tril @ self.scale_tril.transpose(0, 2, 1))
+
+    def _widened(self, matrices: Floats) -> Floats:
+        """From the columns that vary to all columns, with one matrix a component."""
+        whole, kept = np.zeros((*self.means.shape, len(self.varying))), np.flatnonzero(self.varying)
+        whole[:, kept[:, None], kept] = matrices
         return whole
 
     @property
@@ -180,9 +185,7 @@ class CorrelatedGaussians(Factor):
         completed = values[entries.rows]
         completed = np.where(np.isnan(completed), self.means[entries.components], completed)
         completed[:, self.varying] = inner
-        uncertainty = np.zeros((*self.means.shape, len(self.varying)))
-        uncertainty[:, *np.ix_(self.varying, self.varying)] = spread
-        return completed, uncertainty
+        return completed, self._widened(spread)
 
     def completed(self, values: Floats, shares: Floats) -> Floats:
         """Rows with each missing cell at its conditional mean, components weighted by `shares`."""
@@ -208,7 +211,7 @@ class CorrelatedGaussians(Factor):
         return DiagonalGaussians(self.means, np.einsum("kjj->kj", self.covariances)).marginals()
 
 
-def _factorised(covariances: Floats, independent: Floats) -> tuple[Floats, bool]:
+def _factorised(covariances: Floats, independent: Floats) -> tuple[Any, bool]:
     """Cholesky factors. If any is singular, all get the same small ridge, so none is favoured."""
     try:
         factors = np.linalg.cholesky(covariances)

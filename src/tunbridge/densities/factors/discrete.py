@@ -40,7 +40,7 @@ def level_probabilities(statistics: Counts, starts: Ints, pseudo_count: float | 
 
 
 def _logs(values: Floats, of_zero: float) -> Floats:
-    """Logs, components by outcomes. An outcome that no component has is unseen, and adds nothing."""
+    """Logs, components by outcomes. An outcome that no component has seen adds nothing."""
     logs = np.log(values, out=np.full(values.shape, of_zero), where=values > 0)
     logs[:, ~values.any(axis=0)] = 0.0
     return logs

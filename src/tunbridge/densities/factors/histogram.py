@@ -22,7 +22,7 @@ _TAIL = 0.1  # a tail's scale, in widths of its bin
 
 
 def bin_edges(values: Floats, weights: Floats, n_bins: int) -> Floats:
-    """Columns by edges, padded with infinity. Bins hold about equal weight, and no value is split."""
+    """Columns by edges, padded with infinity. Bins hold about equal weight."""
     edges = np.full((values.shape[1], n_bins + 1), np.inf)
     for j, column in enumerate(values.T):
         observed = ~np.isnan(column)
@@ -102,7 +102,7 @@ class Histograms(Factor):
         return np.diff(self.bins.starts)
 
     def _extent(self, codes: Ints) -> tuple[Floats, Floats, Floats]:
-        """Each cell's bin: its lower edge, its width, and whether a tail is below (-1) or above (1)."""
+        """Each cell's bin: its lower edge, its width, and its tail: below (-1), above (1) or 0."""
         columns, finite = np.arange(len(self.edges)), np.where(self.edges < np.inf, self.edges, 0.0)
         low = finite[columns, codes - 1]
         width = np.where(codes > 0, finite[columns, codes] - low, 1.0)

@@ -117,12 +117,14 @@ def lookup_table(log_probabilities: Matrix) -> Matrix:
 def add_looked_up(
     codes: IntMatrix, starts: IntVector, table: Matrix, first: int, scores: OutMatrix
 ) -> None:
-    """Categorical columns, for components from `first` on. Row 0 of `table` is for missing cells."""
+    """Categorical columns, for components from `first` on. Row 0 of `table` is for missing."""
     for k in range(0, len(scores), LANES):
         for i in range(len(codes)):
             total = splat(0.0)
             for j in range(codes.shape[1]):
-                total = total + load(table, (starts[j] + codes[i, j]) * (codes[i, j] > 0), first + k)
+                total = total + load(
+                    table, (starts[j] + codes[i, j]) * (codes[i, j] > 0), first + k
+                )
             add_down(scores, k, i, total)
 
 

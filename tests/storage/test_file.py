@@ -1,0 +1,144 @@
+import json
+import os
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import safetensors.numpy
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.neighbors import KernelDensity
+
+import tunbridge as tb
+from tunbridge.storage import file, tags
+
+RELEASED = Path(__file__).with_name("released")
+
+
+@pytest.fixture
+def saved(mixed, tmp_path):
+    tb.save(tb.BayesClassifier(tb.Mixture(2, tb.Mixed())).fit(*mixed), tmp_path / "model.tb")
+    return tmp_path / "model.tb"
+
+
+def rewrite(path, change=bytes, replaced=(), version="1"):
+    """Alter a file as someone who knows the format could, checksum included."""
+    arrays = safetensors.numpy.load(path.read_bytes())
+    arrays["tree"] = np.frombuffer(change(arrays["tree"].tobytes()), np.uint8)
+    arrays.update(replaced)
+    path.write_bytes(
+        safetensors.numpy.save(arrays, {"tunbridge": version, "sha256": file._digest(arrays)})
+    )
+
+
+@pytest.mark.parametrize("path", sorted(RELEASED.glob("*.tb")), ids=lambda path: path.name)
+def test_files_of_released_versions_still_open_and_learn(path):
+    record = json.loads((RELEASED / "expected.json").read_text())
+    X, model = pd.DataFrame(record["rows"]), tb.load(path)
+    assert_allclose(model.score_samples(X), record[path.name]["scores"], rtol=1e-10)
+    if hasattr(model, "classes_"):
+        assert_allclose(model.predict_proba(X), record[path.name]["probabilities"], atol=1e-10)
+        before = model.class_count_.sum()
+        assert model.partial_fit(X, model.predict(X)).class_count_.sum() == before + len(X)
+
+
+def test_a_model_loads_in_a_new_process(saved, mixed):
+    mixed[0].to_parquet(saved.with_name("rows.parquet"))
+    code = (
+        "import tunbridge as tb; model = tb.load('model.tb'); "
+        "print(model.predict_proba(tb.read_table('rows.parquet')).tolist())"
+    )
+    output = subprocess.check_output([sys.executable, "-c", code], cwd=saved.parent)
+    assert_array_equal(json.loads(output), tb.load(saved).predict_proba(mixed[0]))
+
+
+def test_probabilities_keep_every_digit(tmp_path):
+    tb.save(tb.dist.Bernoulli(0.123456789012), tmp_path / "p.tb")
+    assert tb.load(tmp_path / "p.tb").probs == 0.123456789012
+
+
+def test_every_tag_names_its_class():
+    assert all(tags.tag_of(tags.class_of(tag)) == tag for tag in tags._MODULES)
+
+
+def test_truncation_and_flipped_bits_are_caught(saved, rng):
+    whole = saved.read_bytes()
+    for length in (0, 5, 100, len(whole) // 2, len(whole) - 1):
+        saved.write_bytes(whole[:length])
+        with pytest.raises(tb.InputError, match="truncated"):
+            tb.load(saved)
+    for place in rng.integers(len(whole), size=200):
+        saved.write_bytes(whole[:place] + bytes([whole[place] ^ 16]) + whole[place + 1 :])
+        with pytest.raises(tb.InputError):
+            tb.load(saved)
+
+
+def test_foreign_newer_and_absent_files_are_named(saved):
+    rewrite(saved, version="99")
+    with pytest.raises(tb.InputError, match=r"version 99.*Upgrade"):
+        tb.load(saved)
+    for content in (
+        pickle.dumps({"a": 1}),
+        safetensors.numpy.save({"a": np.zeros(2)}),
+        b"a,b\n1,2\n",
+    ):
+        saved.write_bytes(content)
+        with pytest.raises(tb.InputError, match="not a Tunbridge model"):
+            tb.load(saved)
+    with pytest.raises(tb.InputError, match="No such file"):
+        tb.load(saved.with_name("absent.tb"))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda tree: tree.replace(b'"Mixed"', b'"os.system"'),
+        lambda tree: tree.replace(b'"classes_"', b'"__class__"'),
+        lambda tree: b"[" * 100_000,
+    ],
+)
+def test_a_forged_tree_is_refused(change, saved):
+    rewrite(saved, change)
+    with pytest.raises(tb.InputError, match="damaged"):
+        tb.load(saved)
+
+
+def test_no_resized_array_reaches_a_kernel(saved):
+    whole = saved.read_bytes()
+    for name, array in safetensors.numpy.load(whole).items():
+        if name != "tree":
+            saved.write_bytes(whole)
+            rewrite(saved, replaced={name: array[..., 1:].copy()})
+            with pytest.raises(tb.InputError, match="damaged"):
+                tb.load(saved)
+
+
+def test_a_failed_save_leaves_the_old_file(saved, blobs, monkeypatch):
+    before = saved.read_bytes()
+    with pytest.raises(tb.InputError, match="cannot hold a KernelDensity"):
+        tb.save(tb.BayesClassifier(KernelDensity()).fit(*blobs), saved)
+
+    def disk_full(_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", disk_full)
+    with pytest.raises(tb.InputError, match="No space left"):
+        tb.save(tb.NaiveBayes().fit(*blobs), saved)
+    assert saved.read_bytes() == before
+    assert list(saved.parent.iterdir()) == [saved]
+
+
+def test_saving_again_keeps_a_private_file_private(saved):
+    saved.chmod(0o600)
+    tb.save(tb.load(saved), saved)
+    assert saved.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.filterwarnings("ignore::tunbridge.DataNotice")
+def test_identifiers_and_streamed_rows_stay_out_of_the_file(mixed, tmp_path):
+    X = mixed[0].assign(email=[f"secret{i}@example.com" for i in range(240)])
+    tb.save(tb.BayesClassifier().partial_fit(X, mixed[1]), tmp_path / "model.tb")
+    assert b"secret" not in (tmp_path / "model.tb").read_bytes()
