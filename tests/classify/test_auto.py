@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -56,17 +58,16 @@ def test_a_table_of_counts_is_learned_cell_by_cell():
         [(a, b, y) for a in "pq" for b in "rs" for y in (0, 1)], columns=list("aby")
     )
     agree = (cells.a == "p") == (cells.b == "r")
-    counts = np.where(agree == (cells.y == 1), 900, 100)
+    counts = np.where(agree == (cells.y == 1), 900, 100) + np.arange(8)
     model = tb.BayesClassifier().fit(cells[["a", "b"]], cells.y, sample_weight=counts)
     assert_allclose(model.predict_proba(cells)[:, 1], np.where(agree, 0.9, 0.1), atol=0.03)
 
 
-def test_the_scale_of_fractional_weights_does_not_matter(blobs, rng):
-    weights = rng.random(300)
-    first, second = (
-        tb.BayesClassifier().fit(*blobs, sample_weight=weights * scale) for scale in (1e-4, 1e3)
-    )
-    assert_allclose(first.predict_proba(blobs[0]), second.predict_proba(blobs[0]), atol=0.01)
+def test_tiny_or_huge_weights_do_as_well_as_ordinary_ones(blobs, rng):
+    (X, y), weights = blobs, rng.random(150)
+    split = X[:150], y[:150], X[150:], y[150:]
+    losses = [held_out_loss(*split, sample_weight=weights * scale) for scale in (1e-4, 1, 1e3)]
+    assert np.ptp(losses) < 0.02
 
 
 def test_a_linear_boundary_in_many_columns_is_nearly_optimal(rng):
@@ -105,3 +106,48 @@ def test_telco_churn_is_calibrated_where_naive_bayes_is_not(data):
         pd.qcut(stated, 4).codes
     ):
         assert abs(rows.stated.mean() - rows.true.mean()) < 4 * np.sqrt(0.25 / len(rows))
+
+
+@pytest.mark.parametrize("width", [3, 7])
+def test_oversampling_a_table_of_labels_changes_little(width, rng):
+    X = rng.integers(3, size=(5500, width))
+    y = rng.random(5500) < expit(X[:, 0] - 1)
+    split = X[:500], y[:500], X[500:], y[500:]
+    for weights in (np.full(500, 5), np.where(y[:500], 4, 4 + (width > 3))):
+        assert held_out_loss(*split, sample_weight=weights) < held_out_loss(*split) + 0.02
+
+
+def test_a_complete_table_without_noise_is_learned():
+    X, y = np.tile([[0, 0], [0, 1], [1, 0], [1, 1]], (50, 1)), np.tile([0, 1, 1, 0], 50)
+    assert tb.BayesClassifier().fit(X, y).score(X, y) == 1
+
+
+def test_labels_with_many_levels_and_no_signal_do_little_harm(rng):
+    y = rng.integers(2, size=6000)
+    X = (
+        pd.DataFrame(rng.integers(500, size=(6000, 10)))
+        .astype("category")
+        .assign(x=rng.normal(2 * y))
+    )
+    best = log_loss(y[2000:], expit(2 * X.x[2000:] - 2))
+    with warnings.catch_warnings(action="ignore", category=tb.DataNotice):
+        assert held_out_loss(X[:2000], y[:2000], X[2000:], y[2000:]) < best + 0.02
+
+
+def test_small_samples_are_never_wildly_overconfident():
+    y = np.arange(5080) % 2
+    for seed in range(30):
+        X = np.random.default_rng(seed).normal(2 * y).round(2)[:, None]
+        best = log_loss(y[80:], expit(2 * X[80:, 0] - 2))
+        assert held_out_loss(X[:80], y[:80], X[80:], y[80:]) < best + 0.12
+
+
+def test_the_names_of_the_classes_do_not_matter(blobs):
+    X, y = blobs
+    renamed = tb.BayesClassifier().fit(X, 2 - y).predict_proba(X)[:, ::-1]
+    assert_allclose(renamed, tb.BayesClassifier().fit(X, y).predict_proba(X), atol=1e-8)
+
+
+def test_groups_that_are_the_classes_give_a_warning(blobs):
+    with pytest.warns(tb.FitWarning, match="not calibrated"):
+        tb.BayesClassifier().fit(*blobs, groups=blobs[1])

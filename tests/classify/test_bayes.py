@@ -7,6 +7,7 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import logsumexp, softmax
 from sklearn.base import clone
+from sklearn.metrics import log_loss
 
 import tunbridge as tb
 
@@ -224,3 +225,36 @@ def test_bad_input_is_named_and_loses_nothing(call, message, blobs):
     with pytest.raises(tb.InputError, match=message):
         call(model, *blobs)
     assert_array_equal(model.predict_proba(blobs[0]), before)
+
+
+def near_copies(y, rng):
+    """Ten columns that all say the same, which naive Bayes would count ten times."""
+    return rng.normal(0.5 * y)[:, None] + 0.1 * rng.normal(size=(len(y), 10))
+
+
+def test_a_stream_sorted_by_class_ends_calibrated(rng):
+    y = np.repeat([0, 1], 50_000)
+    X, model = near_copies(y, rng), tb.BayesClassifier()
+    for start in range(0, len(y), 5000):
+        model.partial_fit(X[start : start + 5000], y[start : start + 5000])
+    assert model.class_count_.tolist() == [50_000, 50_000]
+    assert log_loss(y, model.predict_proba(X)) < np.log(2)
+
+
+def test_a_stream_saved_after_a_few_rows_ends_calibrated(rng, tmp_path):
+    y = np.arange(3006) % 2
+    X, model = near_copies(y, rng), tb.BayesClassifier()
+    for rows in np.split(np.arange(3006), [6, 1006, 2006]):
+        tb.save(model.partial_fit(X[rows], y[rows]), tmp_path / "model.tb")
+        model = tb.load(tmp_path / "model.tb")
+    assert model.class_count_.sum() == 3006
+    assert log_loss(y, model.predict_proba(X)) < np.log(2)
+
+
+def test_a_batch_that_cannot_be_merged_is_refused(blobs):
+    X, y = blobs
+    with pytest.raises(tb.InputError, match="another type"):
+        tb.NaiveBayes().partial_fit(X, y).partial_fit(X, y.astype(str))
+    model = tb.BayesClassifier(tb.Gaussian()).partial_fit(X * [1, np.nan, 1, 1, 1], y)
+    with pytest.raises(tb.InputError, match="Column 1 had no values"):
+        model.partial_fit(X, y)

@@ -112,3 +112,18 @@ def test_an_empty_document_gives_the_class_prior():
 def test_a_tight_class_keeps_its_narrow_region(model, rng):
     X = np.concatenate([rng.normal(0, 0.01, 200), rng.normal(0, 10, 200)])[:, None]
     assert model.fit(X, np.repeat([0, 1], 200)).predict([[0], [0.3], [-0.3]]).tolist() == [0, 1, 1]
+
+
+@pytest.mark.parametrize("model", DEFAULTS)
+@pytest.mark.parametrize("width", [1, 10])
+def test_a_wide_class_does_not_blur_two_tight_ones(model, width, rng):
+    y = np.arange(3300) % 3
+    X = rng.normal(
+        np.array([0, 8 / width**0.5, 0])[y, None], np.array([1, 1, 1e4])[y, None], (3300, width)
+    )
+    assert model.fit(X[:300], y[:300]).score(X[300:], y[300:]) > 0.995
+
+
+def test_nested_mixtures_allow_a_class_of_one(blobs):
+    model = tb.BayesClassifier(tb.Mixture(2, tb.Mixture(2))).fit(blobs[0], [7, *blobs[1][1:]])
+    assert_allclose(model.predict_proba(blobs[0]).sum(axis=1), 1)

@@ -126,3 +126,42 @@ def test_adult_from_end_to_end(data, tmp_path):
     command("classify", train, "--target", "income", "--report", "out.html", "--save", "adult.tb")
     found = pd.read_csv(io.StringIO(command("predict", "adult.tb", test)))
     assert (found.prediction != pd.read_csv(test).income).mean() < 0.15
+
+
+def test_labels_and_kept_cells_are_read_as_written(run):
+    versions = ["3.1", "3.10", "3.9", "beta"] * 10
+    pd.DataFrame({"version": versions, "y": ["1.1", "1.10", "2.1", "2.1"] * 10}).to_csv(
+        "f.csv", index=False
+    )
+    run("classify f.csv --target y --save m.tb")
+    Path("new.csv").write_text("id,version\n1.10,3.10\n,\n12E3,3.1\n")
+    printed = run("predict m.tb new.csv --keep id")
+    assert [line.split(",")[:2] for line in printed.out.splitlines()[1:]] == [
+        ["1.10", "1.10"],
+        ["12E3", "1.1"],
+    ]
+    assert "1 empty" in printed.err
+
+
+def test_a_class_of_one_and_two_groups_are_scored_fairly(run):
+    frame = tb.read_table("t.csv")
+    frame.assign(answer=["lone", *frame.answer[1:]], site=frame.site % 2).to_csv(
+        "f.csv", index=False
+    )
+    printed = run("classify f.csv --target answer --group site --json")
+    assert json.loads(printed.out)["log_loss"] < 0.3
+    assert "'lone'" in printed.err
+
+
+def test_a_report_survives_dates_that_mean_never(run):
+    frame = tb.read_table("t.csv")
+    frame.assign(joined=frame.joined.where(frame.site > 0, "9999-12-31")).to_csv(
+        "f.csv", index=False
+    )
+    run("classify f.csv --target answer --report r.html")
+    assert "Class densities" in Path("r.html").read_text()
+
+
+def test_lists_cannot_be_a_target(run):
+    Path("f.jsonl").write_text('{"x": 1, "y": ["a"]}\n{"x": 2, "y": ["b"]}\n')
+    assert "holds lists" in run("classify f.jsonl --target y", code=2).err

@@ -96,6 +96,8 @@ def test_one_column_of_text(tmp_path):
         ("t.csv", "a,b,a\n1,2,3\n", "more than one column is named 'a'"),
         ("t.csv", "name,x\nZoë,1\n".encode("latin-1"), "not UTF-8"),
         ("t.csv", CLEAN.encode("utf-16"), "not UTF-8"),
+        ("t.csv", 'x,y\n1,a\n2,"12 inch\n3,a\n', "line 3 opens a quote"),
+        ("t.csv", 'x,y\n1,"a\nb"\n#2,3,b\n4,c\n', "line 4 has 3 fields"),
         ("t.csv", "", "no rows"),
         ("t.csv", "a,b\n", "no rows"),
         ("t.csv.gz", gzip.compress(CLEAN.encode())[:-20], "Cannot read"),
@@ -133,3 +135,37 @@ def test_real_files_read_as_pandas_reads_them(data):
         if "text" in theirs:
             theirs["text"] = theirs.text.str.strip()
         pd.testing.assert_frame_equal(tb.read_table(path), theirs, check_exact=True, obj=path.name)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("x,y,,\n1,a,,\n2,b,check this,ask\n3,a,,\n", {"x": [1, 2, 3], "y": ["a", "b", "a"]}),
+        ("x,,y\n1,2,a\n3,4,b\n", {"x": [1, 3], "y": ["a", "b"]}),
+        ("Sales, Q1\nx,z,y\n1,2,a\n3,4,b\n", {"x": [1, 3], "y": ["a", "b"]}),
+        ("# made by foo, v1, today\nx,z,y\n1,2,a\n", {"x": [1], "y": ["a"]}),
+        ("Date:,2024-01-01\nx,y\n1,a\n", {"x": [1], "y": ["a"]}),
+        ('x,sizes\n1.250,"1,2"\n2.500,"3,4"\n', {"x": [1.25, 2.5]}),
+        ("x, kg;y\n1,5;a\n2,5;b\n", {"x, kg": [1.5, 2.5], "y": ["a", "b"]}),
+        ('x\ty\n1\t"12 inch\n2\tb\n', {"x": [1, 2], "y": ['"12 inch', "b"]}),
+        ('x,y\n1,"two\nlines"\n2,b\n', {"x": [1, 2], "y": ["two\nlines", "b"]}),
+        ("x,y\n1,partial\n2,none\n3,none\n4,total\n", {"x": [1, 2, 3, 4]}),
+    ],
+)
+def test_no_row_or_value_is_lost_to_a_guess(text, expected, tmp_path):
+    found = contents(written(tmp_path, "t.csv", text))
+    assert {name: found.get(name) for name in expected} == expected
+
+
+def test_an_unclear_point_needs_the_decimal_mark(tmp_path):
+    path = written(tmp_path, "t.csv", "x;c\n1;1.500\n")
+    with pytest.raises(tb.InputError, match="column 'c', a point could be"):
+        tb.read_table(path)
+    assert [tb.read_table(path, decimal=mark).c[0] for mark in ".,"] == [1.5, 1500]
+
+
+def test_a_workbooks_numbers_are_never_reread(tmp_path):
+    pd.DataFrame({"x": [1.125, 2.375], "sizes": ["1,2", "3,4"]}).to_excel(
+        tmp_path / "t.xlsx", index=False
+    )
+    assert contents(tmp_path / "t.xlsx")["x"] == [1.125, 2.375]

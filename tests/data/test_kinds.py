@@ -67,6 +67,8 @@ def test_identifiers_are_set_aside_unless_given_a_kind(name, values):
         (["1.5", " 2e1", "N/A", "+.5"], [1.5, 20, 0.5]),
         (["1,5", "2.000,25", "-3"], [1.5, 2000.25, -3]),
         (["1,500.5", "2,000", "$3"], [1500.5, 2000, 3]),
+        (["25.5%", "50 %"], [0.255, 0.5]),
+        (["19:37", "12:00:30 AM", "1 day, 0:00:00"], [70_620, 30, 86_400]),
         (["1 500", "\N{MINUS SIGN}2", "7 €"], [1500, -2, 7]),
     ],
 )
@@ -83,6 +85,10 @@ def test_numbers_as_people_write_them(texts, numbers):
         "%m/%d/%y",
         "%d.%m.%Y",
         "%d %b %Y",
+        "%d%b%y",
+        "%d.%m.%y",
+        "%A, %B %d, %Y",
+        "%m/%d/%Y %I:%M %p",
         "%B %d, %Y",
         "%Y-%m-%dT%H:%M:%SZ",
     ],
@@ -167,9 +173,34 @@ def test_sparse_input_is_counts_unless_it_holds_measurements(rng):
         "multinomial"
     }
     stacked = scipy.sparse.csr_array(np.column_stack([rng.normal(size=N), counts > 0]))
-    assert list(tb.Independent().fit(stacked).columns_.values()) == ["gaussian", *["bernoulli"] * 3]
+    assert list(tb.Independent().fit(stacked).columns_.values()) == [
+        "gaussian",
+        *["multinomial"] * 3,
+    ]
 
 
 def test_masked_cells_are_missing():
     model = tb.Gaussian().fit(np.ma.masked_equal([[1.0], [3], [-999]], -999))
     assert_allclose(model.mean_, 2)
+
+
+def test_whole_numbers_beside_one_hot_codes_are_measurements(rng):
+    stacked = np.column_stack([np.eye(4)[rng.integers(4, size=N)], rng.integers(18, 90, N)])
+    kinds = tb.Independent().fit(scipy.sparse.csr_array(stacked)).columns_
+    assert list(kinds.values()) == [*["multinomial"] * 4, "gaussian"]
+
+
+def test_codes_with_leading_zeros_are_labels():
+    with pytest.warns(tb.DataNotice, match="'01234'"):
+        assert fitted(["01234", "94110", "10001"] * 10).columns_["x"] == "categorical"
+
+
+def test_dates_in_another_order_than_trainings_are_refused():
+    model = fitted(["13/02/2020", "01/03/2020"])
+    with pytest.raises(tb.InputError, match="training had the day first"):
+        model.score_samples({"x": ["01/02/2020", "02/13/2020"], "other": [0, 0]})
+
+
+def test_a_column_that_was_empty_is_not_needed():
+    model = fitted([None] * 4)
+    assert model.score_samples({"other": 0}) == model.score_samples({"other": 0, "x": "text"})

@@ -216,3 +216,34 @@ def test_doubtful_fits_say_so(blobs):
 def test_bad_settings_are_named(settings, message, blobs):
     with pytest.raises(tb.InputError, match=message):
         tb.GaussianMixture(**settings).fit(blobs[0])
+
+
+@pytest.mark.parametrize("width", [5, 20])
+def test_clusters_in_one_column_are_found_among_noise(width, rng):
+    truth, X = rng.integers(3, size=1500), rng.normal(size=(1500, width))
+    X[:, 0] += 10 * truth
+    assert adjusted_rand_score(truth, tb.GaussianMixture(3).fit_predict(X)) == 1
+
+
+@pytest.mark.parametrize("outlier", [1e4, 1e9])
+def test_one_far_row_does_not_merge_the_clusters(outlier, rng):
+    truth = rng.integers(3, size=900)
+    X = rng.normal(size=(900, 2)) + 8 * truth[:, None]
+    X[0] = outlier
+    assert adjusted_rand_score(truth[1:], tb.GaussianMixture(4).fit_predict(X)[1:]) == 1
+
+
+@pytest.mark.parametrize("container", [pd.DataFrame, pl.from_pandas])
+def test_impute_keeps_time_zones_and_invents_no_column(container):
+    times = pd.to_datetime(["2020-01-01", None, "2020-01-03", "2020-01-09"]).tz_localize("CET")
+    frame = container(pd.DataFrame({"a": [1, 2, 3, 4.0], "never": np.nan, "when": times}))
+    imputed = tb.GaussianMixture(1).fit(frame).impute(frame)
+    imputed = imputed if isinstance(imputed, pd.DataFrame) else imputed.to_pandas()
+    assert imputed.never.isna().all()
+    assert (imputed.when == times).tolist() == [True, False, True, True]
+    assert times[0] < imputed.when[1] < times[3]
+
+
+def test_a_long_run_of_gaps_does_not_make_a_constant_vary(rng):
+    X = np.column_stack([rng.normal(size=40_000), np.repeat([np.nan, 1.7e9], 20_000)])
+    assert_allclose(tb.Gaussian().fit(X).covariance_, np.diag([X[:, 0].var(), 0]))

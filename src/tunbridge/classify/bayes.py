@@ -12,7 +12,7 @@ from sklearn.base import ClassifierMixin, clone
 
 from tunbridge.classify.calibration import Calibration
 from tunbridge.classify.decisions import checked_costs, checked_prior, class_place
-from tunbridge.classify.early_rows import MOST_EARLY_ROWS, EarlyRows
+from tunbridge.classify.early_rows import ENOUGH_OF_A_CLASS, EarlyRows, are_enough
 from tunbridge.classify.evidence import column_evidence
 from tunbridge.classify.search import choose_density
 from tunbridge.data.decoding import decode
@@ -151,21 +151,43 @@ class BayesClassifier(ClassifierMixin, TableModel):
         declared = None if classes is None else read_classes(classes, len(classes))[0]
         if not self.__sklearn_is_fitted__():
             self._fit(source, y, None, sample_weight, declared)
-            provisional = self._given_density() is None or not self.density_.batches_merge
-            if provisional and source.n_rows < MOST_EARLY_ROWS:
-                self._early_rows = EarlyRows.of(source, y, sample_weight)
+            if self._is_provisional and not are_enough(
+                np.bincount(read_classes(y, source.n_rows)[1])
+            ):
+                self._early_rows = EarlyRows.of(source, y, sample_weight).after_fit()
             return self
 
         source = aligned(source, self.fit_.schema, type(self).__name__)
         known = self.classes_ if declared is None else united(self.classes_, declared)[0]
-        early = self._early_rows and self._early_rows.including(source, y, sample_weight)
+        early = self._early_rows or self._stand_ins()
+        early = early and early.including(source, y, sample_weight)
         if early and early.due:
             self._fit(read(early.X), early.y, None, early.weights, known)
-            early = early.refitted()
+            early = early.after_fit()
         else:
             self._update(source, y, sample_weight, known)
         self._early_rows = early
         return self
+
+    @property
+    def _is_provisional(self) -> bool:
+        """Whether the model depends on which rows came first."""
+        return self._given_density() is None or not self.density_.batches_merge
+
+    def _stand_ins(self) -> EarlyRows | None:
+        """Draws in place of the few rows behind a model that was loaded, or made by `fit`."""
+        counts, fit = self.class_count_, self.fit_
+        if (
+            not self._is_provisional
+            or counts.sum() >= ENOUGH_OF_A_CLASS
+            or not hasattr(self, "distributions_")
+        ):
+            return None
+        sizes = np.ceil(counts).astype(int)
+        which = np.arange(len(counts), dtype=np.int32).repeat(sizes)
+        drawn = read(decode(fit.components.sample(fit.schema, which, np.random.default_rng(0))))
+        rows = aligned(drawn, fit.schema, type(self).__name__)
+        return EarlyRows.of(rows, self.classes_[which], counts[which] / sizes[which], growth=3)
 
     def _update(self, source: Source, y: Any, sample_weight: Any, known: NDArray[Any]) -> None:
         new, labels = read_classes(y, source.n_rows)
@@ -239,6 +261,8 @@ class BayesClassifier(ClassifierMixin, TableModel):
         schema, components = table.schema, self.fit_.components
         if len(self.classes_) < 2:
             raise InputError("Evidence is for one class against another, and there is only one.")
+        if not hasattr(self, "distributions_"):
+            raise InputError("explain sums columns out, which another library's density cannot do.")
         if table.n_rows * schema.width > MOST_EXPLAINED_CELLS:
             raise InputError(
                 f"The result would pass {MOST_EXPLAINED_CELLS:,} cells. Explain fewer rows."

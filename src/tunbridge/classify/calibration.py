@@ -22,6 +22,7 @@ _MOST_STEPS = 30
 _START = np.array([np.log(0.6), np.log(20.0), 0.0])
 _CENTRE = np.array([0.0, np.log(50.0), 0.0])
 _VARIANCES = [(2.0, 0.15), (3.0, 0.3), (0.0, 0.3)]  # shared by all classes, and each one's own
+_PRECISION_ABOVE_ONE = 30.0  # a power that sharpens is more often a lucky sample than the truth
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,11 +136,13 @@ class _Objective:
         curvature -= shared.reshape(self.n_sets, 3, self.n_sets, 3).transpose(1, 0, 3, 2)
 
         away = point - _CENTRE.repeat(self.n_sets)
-        pull = self._precision @ away
+        sharpening = (np.arange(size) < self.n_sets) & (away > 0)
+        precision = self._precision + np.diag(_PRECISION_ABOVE_ONE * sharpening)
+        pull = precision @ away
         return (
             loss + pull @ away / 2,
             gradient.T.ravel() + pull,
-            curvature.reshape(size, size) + self._precision,
+            curvature.reshape(size, size) + precision,
         )
 
 

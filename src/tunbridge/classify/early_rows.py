@@ -17,7 +17,8 @@ from tunbridge.data.target import read_classes, united
 from tunbridge.dist.membership import checked_weights
 from tunbridge.runtime.kernel import Floats
 
-MOST_EARLY_ROWS = 20_000
+ENOUGH_ROWS = 20_000
+ENOUGH_OF_A_CLASS = 1000
 _GROWTH = 1.1  # refitting at this rate costs a fixed multiple of one fit
 
 
@@ -26,13 +27,15 @@ class EarlyRows:
     X: Any
     y: NDArray[Any]
     weights: Floats
-    n_fitted: int
+    n_seen: int
+    n_due: float
+    """The number of rows seen at which to fit afresh."""
 
     @classmethod
-    def of(cls, source: Source, y: Any, weights: Any) -> Self:
+    def of(cls, source: Source, y: Any, weights: Any, growth: float = _GROWTH) -> Self:
         classes, labels = read_classes(y, source.n_rows)
         checked = checked_weights(1.0 if weights is None else weights, source.n_rows).copy()
-        return cls(_copied(source), classes[labels], checked, source.n_rows)
+        return cls(_copied(source), classes[labels], checked, source.n_rows, growth * source.n_rows)
 
     def including(self, source: Source, y: Any, weights: Any) -> Self:
         batch = self.of(source, y, weights)
@@ -42,15 +45,38 @@ class EarlyRows:
             X=_stacked(self.X, batch.X),
             y=classes[np.concatenate([ours, theirs])],
             weights=np.concatenate([self.weights, batch.weights]),
+            n_seen=self.n_seen + batch.n_seen,
         )
 
     @property
     def due(self) -> bool:
-        return len(self.y) >= min(_GROWTH * self.n_fitted, MOST_EARLY_ROWS)
+        return self.n_seen >= self.n_due
 
-    def refitted(self) -> Self | None:
-        """What to hold after fitting on these rows: nothing, once they are enough."""
-        return replace(self, n_fitted=len(self.y)) if len(self.y) < MOST_EARLY_ROWS else None
+    def after_fit(self) -> Self | None:
+        """What to hold after fitting on these rows: nothing, once they are enough.
+
+        A stream that is sorted by class is not enough until a second class has come. Meanwhile
+        the commonest class is thinned, so that memory stays bounded.
+        """
+        labels = read_classes(self.y, len(self.y))[1]
+        counts = np.bincount(labels)
+        if are_enough(counts):
+            return None
+        common = np.flatnonzero(labels == counts.argmax())
+        step = max(len(common) // ENOUGH_ROWS, 1)
+        weights = self.weights.copy()
+        weights[common] = 0.0
+        weights[common[::step]] = np.add.reduceat(
+            self.weights[common], np.arange(0, len(common), step)
+        )
+        kept = np.flatnonzero(weights)
+        rows = self.X.iloc[kept] if isinstance(self.X, pd.DataFrame) else self.X[kept]
+        return type(self)(rows, self.y[kept], weights[kept], self.n_seen, _GROWTH * self.n_seen)
+
+
+def are_enough(counts: NDArray[Any]) -> bool:
+    """Whether this many rows of each class are enough to choose a model for good."""
+    return counts.sum() >= ENOUGH_ROWS and counts.sum() - counts.max() >= ENOUGH_OF_A_CLASS
 
 
 def _copied(source: Source) -> Any:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 
 from tunbridge.classify.bayes import BayesClassifier
-from tunbridge.classify.holdout import deal_folds
+from tunbridge.classify.holdout import N_FOLDS, deal_folds
 from tunbridge.data.decoding import decode_column
 from tunbridge.data.levels import LevelIndex
 from tunbridge.data.numbers import gather
@@ -21,7 +21,7 @@ from tunbridge.runtime.errors import DataNotice, quoted, warn
 from tunbridge.runtime.kernel import Floats, Ints
 from tunbridge.runtime.progress import progress_bar
 
-_LEAST_PROBABILITY = 1e-15  # what a class that training never saw is scored as
+_LEAST_PROBABILITY = 1e-15
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +33,7 @@ class Evaluation:
     truth: Ints
     probabilities: Floats
     base_rates: Floats
+    """Rows by classes: the classes' shares of the rows that each prediction was trained on."""
 
     @classmethod
     def on_test_rows(
@@ -49,6 +50,7 @@ class Evaluation:
             places[places < 0] = len(classes) + np.arange(len(new))
         base_rates = np.pad(model.class_count_ / model.class_count_.sum(), (0, len(new)))
         probabilities = np.pad(probabilities, [(0, 0), (0, len(new))])
+        base_rates = np.broadcast_to(base_rates, probabilities.shape)
         return cls(method, classes + new, places[codes], probabilities, base_rates)
 
     @classmethod
@@ -59,27 +61,38 @@ class Evaluation:
         classes, truth = read_classes(y, len(X))
         groups = None if groups is None else read_labels(groups, len(X), "groups")[1]
         fold_of = deal_folds(truth, groups, np.random.default_rng(0))
+        if groups is None:  # or all the classes of one row would fall in one fold
+            fold_of = (fold_of + truth) % N_FOLDS
         folds = np.unique(fold_of)
         # What a column is, and how its dates read, is settled by the whole table.
         template, X = clone(model).set_params(columns=model.columns_), _with_dates_read(model, X)
-        probabilities = np.zeros((len(X), len(classes)))
+        probabilities, base_rates = np.zeros((2, len(X), len(classes)))
+        lone = classes[np.bincount(truth) == 1].tolist()
+        if lone:
+            warn(
+                DataNotice(
+                    f"Classes of one row cannot be predicted once it is held out: {quoted(lone)}."
+                )
+            )
         with warnings.catch_warnings(), progress_bar("Cross-validating", len(folds), True) as done:
             warnings.simplefilter("ignore", DataNotice)
             for fold in folds:
                 held = fold_of == fold
                 fitted = template.fit(
-                    X[~held], truth[~held], None if groups is None else groups[~held]
+                    X[~held],
+                    truth[~held],
+                    groups[~held] if len(folds) > 2 and groups is not None else None,
                 )
                 probabilities[np.ix_(held, fitted.classes_)] = fitted.predict_proba(X[held])
+                base_rates[np.ix_(held, fitted.classes_)] = fitted.class_count_ / (~held).sum()
                 done()
         method = f"{len(folds)}-fold cross-validation{'' if groups is None else ' by group'}"
-        return cls(method, classes.tolist(), truth, probabilities, np.bincount(truth) / len(truth))
+        return cls(method, classes.tolist(), truth, probabilities, base_rates)
 
     @property
     def base(self) -> Self:
         """The evaluation of always answering with the classes' shares of the training rows."""
-        guesses = np.broadcast_to(self.base_rates, self.probabilities.shape)
-        return type(self)("base rate", self.classes, self.truth, guesses, self.base_rates)
+        return type(self)("base rate", self.classes, self.truth, self.base_rates, self.base_rates)
 
     @property
     def accuracy(self) -> float:
@@ -87,7 +100,11 @@ class Evaluation:
 
     @property
     def log_loss(self) -> float:
-        of_truth = self.probabilities[np.arange(len(self.truth)), self.truth]
+        """A class that training never saw is given one chance in the number of rows plus one."""
+        truth = np.arange(len(self.truth)), self.truth
+        of_truth = np.where(
+            self.base_rates[truth] > 0, self.probabilities[truth], 1 / (len(self.truth) + 1)
+        )
         return float(-np.log(np.maximum(of_truth, _LEAST_PROBABILITY)).mean())
 
     @property

@@ -1,8 +1,8 @@
 """Holding rows out, so that a model is judged on rows that it has not seen.
 
 Copies of a row are merged into one weighted row and held out together; otherwise a model that
-memorises would win. The exception is a table with few possible rows, where copies are separate
-observations and each is held out by itself. Either way, weights and repeated rows are the same.
+memorises would win. The exception is a table that has shown all the rows it can, where copies are
+separate observations and each is held out by itself. Either way, weights and repeats are the same.
 """
 
 from dataclasses import dataclass, replace
@@ -20,6 +20,7 @@ from tunbridge.runtime.kernel import Floats, Ints
 
 MOST_ROWS = 40_000
 N_FOLDS = 5
+_FEW_VALUES = 10
 _ENOUGH_HELD_OUT = 2500  # further folds would cost more than they tell
 
 
@@ -45,16 +46,10 @@ class Holdout:
         sample = training.take(rows)
         if groups is None:
             sample = _copies_merged(sample)
-        counted = groups is None and _copies_are_observations(sample)
-        unit = 1.0 if counted else float(sample.weights.mean())
-
-        n_rows = len(sample.labels)
-        fold_of = deal_folds(sample.labels, None if groups is None else groups[rows], rng)
-        shares = (fold_of == np.arange(N_FOLDS)[:, None]) * sample.weights
-        if counted:  # each copy draws its own fold
-            repeated = sample.weights > 1
-            even = np.full(N_FOLDS, 1 / N_FOLDS)
-            shares[:, repeated] = rng.multinomial(sample.weights[repeated].astype(int), even).T
+            shares, unit = _shares_of_folds(sample, rng)
+        else:
+            shares = _dealt(sample, deal_folds(sample.labels, groups[rows], rng))
+            unit = float(sample.weights.mean())
 
         # Small classes were sampled more fully than large ones.
         restored = (
@@ -67,7 +62,7 @@ class Holdout:
             learnable = kept.group_weights[sample.labels] > 0
             if n_held_out < _ENOUGH_HELD_OUT and (held * learnable).any():
                 folds.append(Fold(kept, _weighted(sample, held * importance * learnable)))
-                n_held_out += min(held.sum() / unit, n_rows / 2)
+                n_held_out += min(held.sum() / unit, len(held) / 2)
         everything = sample if len(rows) == training.table.n_rows else training
         return cls(folds, everything, unit, float(sample.weights.sum() / unit))
 
@@ -79,7 +74,11 @@ def _weighted(sample: Training, weights: Floats) -> Training:
 def deal_folds(labels: Ints, groups: Ints | None, rng: np.random.Generator) -> NDArray[np.intp]:
     """Each row's fold: whole groups at random, or else each class's rows dealt out in turn."""
     if groups is None:
-        return np.argsort(np.lexsort((rng.random(len(labels)), labels))) % N_FOLDS
+        fold_of, seed = np.empty(len(labels), np.intp), int(rng.integers(2**31))
+        for rows in np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))):
+            own_rng = np.random.default_rng([seed, len(rows)])  # whatever the class is called
+            fold_of[rows] = (own_rng.permutation(len(rows)) + own_rng.integers(N_FOLDS)) % N_FOLDS
+        return fold_of
     distinct, places = np.unique(groups, return_inverse=True)
     if len(distinct) < 2:
         raise InputError("There is only one group, so no group can be held out.")
@@ -99,17 +98,39 @@ def _copies_merged(sample: Training) -> Training:
     return replace(sample.take(firsts), weights=np.add.reduceat(sample.weights, firsts))
 
 
-def _copies_are_observations(sample: Training) -> bool:
-    """Whether the weights count rows that recur by nature: the grid of possible rows is well
-    filled, or the same rows turn up in more than one class."""
-    weights, parts = sample.weights, sample.table.parts
-    whole = (weights == np.round(weights)).all() and 1 < weights.max() <= 2**53
-    if not whole or not parts or any(map(scipy.sparse.issparse, parts)):
-        return False
-    cells, n_possible = np.zeros(len(weights), np.intp), 1.0
+def _dealt(sample: Training, fold_of: NDArray[np.intp]) -> Floats:
+    return (fold_of == np.arange(N_FOLDS)[:, None]) * sample.weights
+
+
+def _shares_of_folds(sample: Training, rng: np.random.Generator) -> tuple[Floats, float]:
+    """Folds by rows, the weight that each holds out; and the weight of one observation."""
+    weights, (cells, complete) = sample.weights, _cells(sample)
+    contested = np.bincount(cells)[cells] > 1  # the same cell stands in another class
+    whole = (weights == np.round(weights)).all() and weights.max() <= 2**53
+    if whole and weights.mean() >= 2 and (complete or contested.mean() >= 0.8):
+        unit = np.gcd.reduce(weights.astype(np.int64)) if contested.any() else 1
+        drawn = rng.multinomial((weights // unit).astype(np.int64), np.full(N_FOLDS, 1 / N_FOLDS))
+        return unit * drawn.T.astype(np.float64), float(unit)
+
+    # Left behind, a cell's rows of another class would teach the opposite of what is held out.
+    fold_of = deal_folds(sample.labels, None, rng)
+    fold_of[contested] = rng.integers(N_FOLDS, size=len(cells))[cells[contested]]
+    return _dealt(sample, fold_of), float(weights.mean())
+
+
+def _cells(sample: Training) -> tuple[NDArray[np.intp], bool]:
+    """A number for each distinct row, and whether every combination of few values occurs."""
+    parts, n_rows = sample.table.parts, sample.table.n_rows
+    if any(map(scipy.sparse.issparse, parts)):
+        return np.arange(n_rows), False
+    cells, n_possible, widest = np.zeros(n_rows, np.intp), 1, 1
     for column in (column for values in parts for column in values.T):
         distinct, places = np.unique(column, return_inverse=True)
         cells = np.unique(cells * len(distinct) + places, return_inverse=True)[1]
-        n_possible = min(n_possible * len(distinct), 1e18)
-    contested = np.bincount(cells)[cells] > 1
-    return n_possible <= 10 * len(weights) or weights[contested].sum() > weights.sum() / 4
+        n_possible, widest = n_possible * len(distinct), max(widest, len(distinct))
+        if cells.max() + 1 == n_rows < n_possible:
+            break  # the rows are all distinct already
+    # Numbered by the standard order of their first rows, not by the order of the columns.
+    firsts = np.unique(cells, return_index=True)[1]
+    complete = len(firsts) == n_possible and (widest < n_possible or widest <= _FEW_VALUES)
+    return firsts[cells], complete

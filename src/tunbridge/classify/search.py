@@ -17,19 +17,22 @@ from tunbridge.densities.family import Fit
 from tunbridge.densities.mixture import Mixture
 from tunbridge.densities.tabular import Histogram, Independent, Mixed
 from tunbridge.densities.training import Training
+from tunbridge.runtime.errors import FitWarning, warn
 from tunbridge.runtime.kernel import Floats, Ints
 from tunbridge.runtime.progress import progress_bar
 from tunbridge.runtime.threads import single_threaded_blas
 
-LEAST_OBSERVATIONS = 20
+LEAST_OBSERVATIONS = 10
 _EM_STEPS = 8  # further steps fit the density better, but not the boundaries
 _MOST_PARAMETERS = 2**24
 _MOST_WORK = 5e9  # multiplications in one pass over the rows
 _SIZES = (1, 2, 4, 8, 16, 32, 64)
 _PSEUDO_ROWS = (None, 0.25, 1, 4, 16)  # a column of the covariance; None is the automatic prior
-_PSEUDO_COUNTS = (0.0125, 0.05, 0.2, 0.8, 3.2)
+_PSEUDO_COUNTS = (0.0125, 0.05, 0.2, 0.8, 3.2, 12.8, 51.2, 204.8)
+_HEAVY_COUNT_PRIOR = 5
 _GROWTH = 8  # a coarse step, because a few components often do worse than one or many
-_WORTH_GROWING = 1.3  # a shape whose loss is further behind the best is dropped
+_LUCK = 2.0  # nats, over all the held-out rows
+_WORTH_GROWING = 1.3, 1.05  # times the best loss: for a single density, and for a mixture
 
 
 class Candidate(NamedTuple):
@@ -53,6 +56,13 @@ def choose_density(
         holdout = Holdout.of(training, groups, np.random.default_rng(seed))
         one_class = np.count_nonzero(training.group_weights) < 2
         if one_class or holdout.n_observations < LEAST_OBSERVATIONS or not holdout.folds:
+            if groups is not None and not one_class and not holdout.folds:
+                warn(
+                    FitWarning(
+                        "Each class is in one group only, so nothing could be held out and "
+                        "the probabilities are not calibrated. Leave groups out."
+                    )
+                )
             density: Density = Independent(columns)
             return density, density.learn(training), None
         search = _Search(holdout, columns, seed, step_done)
@@ -84,6 +94,7 @@ class _Search:
         schema, reals = table.schema, table.part(Form.REALS)
         varying = () if reals is None else np.fmin.reduce(reals) < np.fmax.reduce(reals)
         self._n_reals = int(np.sum(varying))
+        self._has_gaps = reals is not None and bool(np.isnan(reals[:, varying]).any())
         self._n_counts = len(schema.columns_of(*Form.COUNTS.value))
         self._n_outcomes = self._n_counts + sum(max(len(v) - 1, 0) for v in schema.levels.values())
 
@@ -94,6 +105,10 @@ class _Search:
             others += [Candidate("tied"), Candidate("full"), Candidate("full", gaussian_prior=0)]
         growing = [simplest, *filter(self._affordable, others)]
         best = self._best(simplest, growing)
+        if self._n_outcomes:  # labels that are mostly noise would lead the growth astray
+            lead, error = self._lead(heavy := best._replace(count_prior=_HEAVY_COUNT_PRIOR), best)
+            if lead > 2 * error:
+                best, growing = heavy, [c._replace(count_prior=heavy.count_prior) for c in growing]
         while growing:
             growing = [larger for c in self._promising(growing, best) for larger in self._grown(c)]
             best = self._best(best, growing)
@@ -121,7 +136,7 @@ class _Search:
             improving = loss <= smaller or (
                 lead > -2 * error and candidate.size <= _GROWTH * best.size
             )
-            if improving and loss <= _WORTH_GROWING * self.judge(best).loss:
+            if improving and loss <= _WORTH_GROWING[candidate.size > 1] * self.judge(best).loss:
                 leaders.setdefault(candidate.shape, candidate)
         return list(leaders.values())[:2]
 
@@ -143,7 +158,8 @@ class _Search:
             component = Histogram(columns=self._columns, prior=prior)
         else:
             component = Mixed(candidate.shape, self._columns, prior or "auto")
-        if candidate.size == 1:
+        # With missing cells even one correlated Gaussian needs EM, and as few steps will do.
+        if candidate.size == 1 and not (self._has_gaps and candidate.shape in ("tied", "full")):
             return component
         return Mixture(
             candidate.size,
@@ -178,10 +194,11 @@ class _Search:
         return float(lead), float(np.sqrt(variance / self._weights.sum()))
 
     def _best(self, holder: Candidate, challengers: Iterable[Candidate]) -> Candidate:
-        """A larger model has to lead by a standard error; any other, just to lead."""
+        """A challenger has to lead by more than luck; a larger one, by a standard error too."""
         for challenger in challengers:
             lead, error = self._lead(challenger, holder)
-            if lead > 1e-4 + (error if challenger.size > holder.size else 0.0):
+            luck = min(_LUCK / self._weights.sum(), self.judge(holder).loss / 4)
+            if lead > max(luck, 1e-4, error if challenger.size > holder.size else 0.0):
                 holder = challenger
         return holder
 
@@ -201,12 +218,18 @@ class _Search:
     def _affordable(self, candidate: Candidate) -> bool:
         """Whether there are rows enough to learn the candidate, and time and memory enough."""
         kept = self._holdout.folds[0].kept
-        n_classes = np.count_nonzero(kept.group_weights)
+        n_classes = int(np.count_nonzero(kept.group_weights))
         width = self._n_reals**2 if candidate.shape in ("tied", "full") else 16 * self._n_reals
         if candidate.size * n_classes * (width + self._n_outcomes) > _MOST_PARAMETERS:
             return False
         rows_a_class = kept.weights.sum() / self._holdout.unit / n_classes
         rows_a_component = max(self._n_reals, 8) if candidate.shape == "full" else 5
+        n_covariances = {"tied": 1, "full": candidate.size * n_classes}.get(candidate.shape, 0)
+        if n_covariances and (
+            n_covariances * self._n_reals**3 > _MOST_WORK * min(1, rows_a_class / 500)
+            or (candidate.shape == "full" and rows_a_class < self._n_reals / 4)
+        ):
+            return False
         most = min(_SIZES[-1], rows_a_class / rows_a_component, kept.group_sizes.max())
         return candidate.size == 1 or (
             candidate.size <= most

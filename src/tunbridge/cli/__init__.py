@@ -29,24 +29,24 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     for command in (classify, predict, demo):
         app.command(command)
-    said: set[str] = set()
+    notes: dict[str, None] = {}  # each once, in order
 
-    def show_once(message: Warning | str, *_: object, **__: object) -> None:
-        if str(message) not in said:
-            said.add(str(message))
-            say(f"note: {message}")
+    def remember(message: Warning | str, *_: object, **__: object) -> None:
+        notes[f"note: {message}"] = None
 
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = show_once
+            warnings.showwarning = remember
             run, bound, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
             run(*bound.args, **bound.kwargs)
             sys.stdout.flush()
     except (InputError, cyclopts.CycloptsError) as error:
-        say(f"error: {error}")
+        say(" ".join([f"error: {error}", *(f"({note})" for note in notes)]))
         return BAD_INPUT
     except KeyboardInterrupt:
         return INTERRUPTED
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    for note in notes:
+        say(note)
     return 0

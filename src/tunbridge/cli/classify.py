@@ -1,7 +1,8 @@
 """`tunbridge classify`."""
 
+import textwrap
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import tunbridge as tb
 from tunbridge.cli.terminal import check_outputs, print_json, print_table, printable, say
@@ -23,6 +24,7 @@ def classify(
     kind: list[str] | None = None,
     test: Path | None = None,
     sheet: str | None = None,
+    decimal: Literal[".", ","] | None = None,
     save: Path | None = None,
     report: Path | None = None,
     seed: int | None = None,
@@ -47,6 +49,8 @@ def classify(
         A second table, with the target, to score the final model on.
     sheet
         The sheet of an xlsx file. The default is the largest.
+    decimal
+        The decimal mark, where the file does not show it.
     save
         Where to save the model, for `tunbridge predict`.
     report
@@ -56,54 +60,56 @@ def classify(
     json
         Print the results as JSON.
     """
-    from tunbridge.cli.columns import column_named, columns_named, labelled, open_table
+    from tunbridge.classify.evaluation import Evaluation
+    from tunbridge.cli.columns import column_named, columns_named, labelled, typed_for
+    from tunbridge.data.files import read_cells
 
     check_outputs([save, report], [file, test])
-    frame = open_table(file, sheet)
-    target_name = column_named(frame, target, "--target")
+    cells = read_cells(file, sheet)
+    target_name = column_named(cells, target, "--target")
     kinds = {}
     for setting in kind or []:
         name, equals, chosen = setting.rpartition("=")
         if not equals:
             raise InputError(f"--kind takes COLUMN=KIND; got {setting!r}.")
-        kinds[column_named(frame, name, "--kind")] = chosen
-    kinds |= dict.fromkeys(columns_named(frame, ignore or [], "--ignore"), "ignore")
-    group_name = None if group is None else column_named(frame, group, "--group")
+        kinds[column_named(cells, name, "--kind")] = chosen
+    kinds |= dict.fromkeys(columns_named(cells, ignore or [], "--ignore"), "ignore")
+    group_name = None if group is None else column_named(cells, group, "--group")
     if group_name is not None:
         kinds[group_name] = "ignore"
     if target_name in kinds:
         raise InputError(f"{target_name!r} is the target, so no other option can name it.")
 
-    X, y = labelled(frame, target_name)
-    groups = None if group_name is None else X[group_name]
+    as_text = {
+        name
+        for name, chosen in kinds.items()
+        if chosen.lower() in ("categorical", "text", "ignore")
+    }
+    X, y = labelled(cells, cells.typed(decimal, as_text), target_name)
+    groups = None if group_name is None else cells.labels(group_name)[X.index]
     if groups is not None and groups.isna().any():
         raise InputError(
             f"Column {group_name!r}, row {groups.isna().idxmax()}: the group is blank."
         )
-    test_rows = None
-    if test is not None:
-        test_frame = open_table(test, sheet if test.suffix == file.suffix else None)
-        test_rows = labelled(test_frame, column_named(test_frame, target, f"--target in {test}"))
-    model = tb.BayesClassifier(columns=kinds or None, random_state=seed)
-    fit_and_show(
-        model, X, y, groups, test_rows, f"{target_name} in {file.name}", save, report, json
-    )
+    _require_classes(X, y)
+    test_cells = test and read_cells(test, sheet if test.suffix == file.suffix else None)
+    model = tb.BayesClassifier(columns=kinds or None, random_state=seed).fit(X, y, groups)
+
+    tested = []
+    if test_cells:
+        try:
+            frame, column = (
+                typed_for(model, test_cells, decimal),
+                column_named(test_cells, target, "--target"),
+            )
+            tested.append(Evaluation.on_test_rows(model, *labelled(test_cells, frame, column)))
+        except InputError as error:
+            raise InputError(f"In {test}: {error}") from None
+    evaluations = [Evaluation.by_cross_validation(model, X, y, groups), *tested]
+    show(model, X, y, evaluations, f"{target_name} in {file.name}", save, report, json)
 
 
-def fit_and_show(
-    model: "tb.BayesClassifier",
-    X: Any,
-    y: Any,
-    groups: Any,
-    test_rows: tuple[Any, Any] | None,
-    title: str,
-    save: Path | None,
-    report: Path | None,
-    json: bool,
-) -> None:
-    from tunbridge.classify.evaluation import Evaluation
-    from tunbridge.reporting.words import describe
-
+def _require_classes(X: Any, y: Any) -> None:
     n_classes = y.nunique()
     if n_classes < 2:
         raise InputError(f"The target {y.name!r} has only one class, {y.iloc[0]!s:.60}.")
@@ -114,9 +120,20 @@ def fit_and_show(
         )
     if X.shape[1] == 0:
         raise InputError("The table has no column but the target. Is its separator unusual?")
-    model.fit(X, y, groups)
-    tested = [] if test_rows is None else [Evaluation.on_test_rows(model, *test_rows)]
-    evaluations = [Evaluation.by_cross_validation(model, X, y, groups), *tested]
+
+
+def show(
+    model: "tb.BayesClassifier",
+    X: Any,
+    y: Any,
+    evaluations: "list[Evaluation]",
+    title: str,
+    save: Path | None,
+    report: Path | None,
+    json: bool,
+) -> None:
+    """Save, report and print a fitted model. Cross-validation is the first of `evaluations`."""
+    from tunbridge.reporting.words import describe
 
     if save:
         tb.save(model, save)
@@ -133,10 +150,10 @@ def fit_and_show(
             "columns": model.columns_,
             "model": describe(model),
         }
-        test = {"test": _as_json(tested[0])} if tested else {}
+        test = {"test": _as_json(evaluations[1])} if evaluations[1:] else {}
         print_json(about | _as_json(evaluations[0]) | test)
         return
-    print(printable(f"Classifying {title}: {len(y):,} rows, {n_classes} classes"))
+    print(printable(f"Classifying {title}: {len(y):,} rows, {len(model.classes_)} classes"))
     _print_columns(model.columns_)
     print(f"\nModel: {describe(model)}")
     for evaluation in evaluations:
@@ -155,8 +172,6 @@ def _as_json(evaluation: "Evaluation") -> dict[str, Any]:
 
 
 def _print_columns(kinds: dict[Any, str]) -> None:
-    import textwrap
-
     print("\nColumns")
     for kind in dict.fromkeys(kinds.values()):
         names = [printable(name) for name, own in kinds.items() if own == kind]

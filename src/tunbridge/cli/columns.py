@@ -1,44 +1,53 @@
-"""Tables, and the columns that options name."""
+"""The columns that options name, and tables made ready for a model."""
 
 from collections.abc import Hashable, Iterable
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from tunbridge.data.cells import FileCells
 from tunbridge.data.encoding import find_columns
-from tunbridge.data.files import read_table
+from tunbridge.data.source import cells_of
 from tunbridge.runtime.errors import DataNotice, InputError, suggestion, warn
 
-
-def open_table(file: Path, sheet: str | None) -> pd.DataFrame:
-    """Rows are numbered from 1, which is how messages then name them."""
-    frame = read_table(file, sheet)
-    return frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
+_MOST_DECIMAL_CLASSES = 20
 
 
-def column_named(frame: pd.DataFrame, name: str, option: str) -> Hashable:
-    [place] = find_columns((name,), tuple(frame.columns))
+def column_named(cells: FileCells, name: str, option: str) -> Hashable:
+    names = tuple(cells.frame.columns)
+    [place] = find_columns((name,), names)
     if place is None:
-        raise InputError(f"{option}: there is no column {name!r}; {suggestion(name, list(frame))}")
-    return frame.columns[place]
+        raise InputError(f"{option}: there is no column {name!r}; {suggestion(name, names)}")
+    if option != "--ignore":
+        cells_of(cells.frame[names[place]], names[place])  # refuses lists and records
+    return names[place]
 
 
-def columns_named(frame: pd.DataFrame, names: Iterable[str], option: str) -> list[Hashable]:
+def columns_named(cells: FileCells, names: Iterable[str], option: str) -> list[Hashable]:
     """Each name may be a list with commas, unless a column really has that name."""
-    pieces = [piece for name in names for piece in ([name] if name in frame else name.split(","))]
-    return [column_named(frame, piece, option) for piece in pieces]
+    pieces = [p for name in names for p in ([name] if name in cells.frame else name.split(","))]
+    return [column_named(cells, piece, option) for piece in pieces]
 
 
-def labelled(frame: pd.DataFrame, target: Hashable) -> tuple[pd.DataFrame, Any]:
+def typed_for(model: Any, cells: FileCells, decimal: str | None) -> pd.DataFrame:
+    """A column that the model knows as labels stays text, whatever this file's rows look like."""
+    worded = [n for n, levels in model.levels_.items() if any(isinstance(v, str) for v in levels)]
+    names = tuple(cells.frame.columns)
+    places = find_columns(tuple(worded), names)
+    return cells.typed(decimal, as_text={names[place] for place in places if place is not None})
+
+
+def labelled(cells: FileCells, frame: pd.DataFrame, target: Hashable) -> tuple[pd.DataFrame, Any]:
     """The rows that have a class, without the target column, and their classes."""
-    known = frame[target].notna()
+    y = frame[target]
+    numeric = y.dtype.kind in "fiub"
+    decimals = y.dtype.kind == "f" and (y.dropna() % 1 != 0).any()
+    if not numeric or (decimals and y.nunique() <= min(_MOST_DECIMAL_CLASSES, len(y) / 4)):
+        y = cells.labels(target).rename(target)
+    known = y.notna()
     if not known.any():
         raise InputError(f"The target column {target!r} is empty.")
     if not known.all():
         warn(DataNotice(f"Left out {(~known).sum():,} of the rows, where {target!r} is blank."))
-        frame = frame[known]
-    y = frame[target]
-    if y.dtype.kind == "f" and (y % 1 == 0).all():
-        y = y.astype("int64")  # the blanks had made floats of them
-    return frame.drop(columns=[target]), y
+    y = y[known].astype("int64") if y.dtype.kind == "f" and not decimals else y[known]
+    return frame[known].drop(columns=[target]), y

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import tunbridge as tb
-from tunbridge.cli.classify import fit_and_show
+from tunbridge.cli.classify import show
 from tunbridge.cli.terminal import check_outputs
 
 
@@ -23,8 +23,12 @@ def demo(
     """
     from sklearn.datasets import load_breast_cancer
 
+    from tunbridge.classify.evaluation import Evaluation
+
     check_outputs([save, report], [])
     data = load_breast_cancer(as_frame=True)
     y = data.target.map(dict(enumerate(data.target_names.tolist()))).rename("diagnosis")
     title = "diagnosis in the Wisconsin breast cancer data"
-    fit_and_show(tb.BayesClassifier(), data.data, y, None, None, title, save, report, json)
+    model = tb.BayesClassifier().fit(data.data, y)
+    evaluation = Evaluation.by_cross_validation(model, data.data, y)
+    show(model, data.data, y, [evaluation], title, save, report, json)

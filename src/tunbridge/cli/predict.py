@@ -6,11 +6,11 @@ import json as json_module
 import re
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import tunbridge as tb
 from tunbridge.cli.terminal import check_outputs, say
-from tunbridge.runtime.errors import InputError
+from tunbridge.runtime.errors import DataNotice, InputError, warn
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@](?!\d*\.?\d*$)")
 
@@ -22,6 +22,7 @@ def predict(
     *,
     keep: list[str] | None = None,
     sheet: str | None = None,
+    decimal: Literal[".", ","] | None = None,
     out: Path | None = None,
     json: bool = False,
 ) -> None:
@@ -38,6 +39,8 @@ def predict(
         commas.
     sheet
         The sheet of an xlsx file. The default is the largest.
+    decimal
+        The decimal mark, where the file does not show it.
     out
         Where to write, instead of standard output.
     json
@@ -45,15 +48,22 @@ def predict(
     """
     import pandas as pd
 
-    from tunbridge.cli.columns import columns_named, open_table
+    from tunbridge.cli.columns import columns_named, typed_for
+    from tunbridge.data.files import read_cells
     from tunbridge.runtime.atomic import write_atomically
 
+    out = None if out == Path("-") else out
     check_outputs([out], [model, file])
     fitted = tb.load(model)
     if not (hasattr(fitted, "predict_proba") and hasattr(fitted, "fit_")):
         raise InputError(f"{model} does not hold a fitted classifier or mixture.")
-    frame = open_table(file, sheet)
-    kept = frame[list(dict.fromkeys(columns_named(frame, keep or [], "--keep")))]
+    cells = read_cells(file, sheet)
+    frame = typed_for(fitted, cells, decimal)
+    if frame.index[-1] > len(frame):
+        warn(
+            DataNotice(f"{frame.index[-1] - len(frame):,} empty or heading rows get no prediction.")
+        )
+    kept = cells.frame[list(dict.fromkeys(columns_named(cells, keep or [], "--keep")))]
     probabilities = fitted.predict_proba(frame)
     classes = pd.Series(getattr(fitted, "classes_", range(probabilities.shape[1])))
     predictions = classes.take(probabilities.argmax(axis=1)).set_axis(frame.index)

@@ -39,6 +39,7 @@ def decode(block: Table) -> Any:
 def filled(X: Any, schema: Schema, reals: Floats) -> Any:
     """A copy of `X`, of its own type, with its missing cells taken from `reals`."""
     source = read(X)
+    reals[:, list(schema.empty)] = np.nan
     if source.names is None:
         return reals
     places = find_columns(schema.names, source.names) if schema.names else range(schema.width)
@@ -48,30 +49,40 @@ def filled(X: Any, schema: Schema, reals: Floats) -> Any:
     changed = {
         place: decode_column(schema, j, reals[:, j])
         for j, place in enumerate(places)
-        if place is not None and gaps[:, j].any()
+        if place is not None and gaps[:, j].any() and j not in schema.empty
     }
     if isinstance(X, pd.DataFrame | pd.Series | dict | list):
         frame = pd.DataFrame(X if source.n_rows > 1 or not isinstance(X, dict) else [X], copy=True)
         for place, cells in changed.items():
-            frame.isetitem(place, cells)
+            zone = getattr(frame.dtypes.iloc[place], "tz", None)
+            frame.isetitem(
+                place, pd.to_datetime(cells, utc=True).tz_convert(zone) if zone else cells
+            )
         return frame
 
     import narwhals as nw
 
     other = nw.from_native(X, eager_only=True)
     backend, names = other.implementation, other.columns
-    columns = [nw.new_series(names[place], v, backend=backend) for place, v in changed.items()]
+    columns = []
+    for place, cells in changed.items():
+        column = nw.new_series(names[place], cells, backend=backend)
+        zone = getattr(other.schema[names[place]], "time_zone", None)
+        columns.append(
+            column.dt.replace_time_zone("UTC").dt.convert_time_zone(zone) if zone else column
+        )
     return (other.with_columns(columns) if columns else other).to_native()
 
 
 def decode_column(schema: Schema, column: int, cells: Floats) -> NDArray[Any]:
     kind = schema.kinds[column]
+    cells = np.full(len(cells), np.nan) if column in schema.empty else cells
     if kind in Form.CODES.value:
         return pd.Series(schema.levels[column]).reindex(cells - 1).to_numpy()
     if kind == Kind.LOGNORMAL:
         return np.exp(cells)
     if kind == Kind.DATE:
-        return np.datetime64(0, "ms") + np.round(cells * 1000).astype("timedelta64[ms]")
+        return np.datetime64(0, "us") + np.round(cells * 1e6).astype("timedelta64[us]")
     return cells if kind == Kind.GAUSSIAN else cells.astype(np.int64)
 
 

@@ -50,9 +50,16 @@ def encode(source: Source, schema: Schema, owner: str) -> Table:
     source = aligned(source, schema, owner)
     if schema.plain and type(source.matrix) is np.ndarray and source.matrix.dtype.kind == "f":
         return Table(schema, source.n_rows, (source.matrix,), source)
+    if schema.empty and source.matrix is None:  # whatever such a column holds now says nothing
+        source = source.select(
+            [None if j in schema.empty else j for j in range(source.width)], source.names
+        )
     table, unseen = _encoded(source, schema, {})
     if unseen:
-        found = [f"{quoted(new, 3)} in column {schema.name(j)!r}" for j, new in unseen.items()]
+        found = [
+            f"{quoted(dict.fromkeys(new), 3)} in column {schema.name(j)!r}"
+            for j, new in unseen.items()
+        ]
         more = f"; and more in {len(found) - 3} other columns" if len(found) > 3 else ""
         warn(
             DataNotice(f"Not seen in training, so taken as missing: {'; '.join(found[:3])}{more}.")
@@ -72,11 +79,10 @@ def aligned(source: Source, schema: Schema, owner: str) -> Source:
     if source.names == schema.names:
         return source
     places = find_columns(schema.names, source.names)
-    unused = (Kind.IGNORE, Kind.IDENTIFIER)
     absent = [
         name
-        for name, place, kind in zip(schema.names, places, schema.kinds, strict=True)
-        if place is None and kind not in unused
+        for j, (name, place) in enumerate(zip(schema.names, places, strict=True))
+        if place is None and not schema.is_unused(j)
     ]
     if absent:
         raise InputError(

@@ -2,15 +2,23 @@
 
 import re
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tunbridge.data.numbers import gather
-from tunbridge.data.schema import Kind, Schema
+from tunbridge.data.schema import Form, Kind, Schema
 from tunbridge.data.source import Cells, Coded, Source
-from tunbridge.data.spelling import NO_VALUE, folded, looks_like_date, read_dates, read_numbers
+from tunbridge.data.spelling import (
+    NO_VALUE,
+    folded,
+    is_code,
+    looks_like_date,
+    read_dates,
+    read_numbers,
+)
 from tunbridge.data.table import block_spans
 from tunbridge.runtime.errors import DataNotice, InputError, quoted, suggestion, warn
 from tunbridge.runtime.kernel import Floats
@@ -45,9 +53,9 @@ def infer_schema(
 
     undecided = np.flatnonzero(kinds == _UNDECIDED)
     if source.sparse:
-        kinds[undecided] = (
-            Kind.MULTINOMIAL if _holds_counts(source.matrix, weight) else Kind.GAUSSIAN
-        )
+        if undecided.size:
+            measured = _measured_columns(source.matrix, weight)[undecided]
+            kinds[undecided] = np.where(measured, Kind.GAUSSIAN, Kind.MULTINOMIAL)
     elif source.matrix is not None and source.names is None:
         kinds[undecided] = Kind.GAUSSIAN
     else:
@@ -69,7 +77,10 @@ def infer_schema(
         warn(DataNotice(f"Set aside as identifiers: {quoted(identifiers)}. Set a kind to use one."))
     orders = _date_orders(source, kinds) | ({} if earlier is None else earlier.date_orders)
     names, sparse = (earlier.names, earlier.sparse) if earlier else (source.names, source.sparse)
-    return Schema(names, kinds, sparse, date_orders=orders, few_values=few, weight=weight)
+    schema = Schema(names, kinds, sparse, date_orders=orders, few_values=few, weight=weight)
+    reals = schema.columns_of(*Form.REALS.value)
+    unseen = reals if earlier is None else reals[np.isin(reals, earlier.empty)]
+    return replace(schema, empty=_empty_columns(source, unseen, schema))
 
 
 def _declared_kinds(source: Source, declared: ColumnKinds) -> NDArray[np.int8]:
@@ -95,14 +106,22 @@ def _kind_named(name: object) -> Kind:
     return _BY_NAME[key]
 
 
-def _holds_counts(matrix: Any, weight: float) -> bool:
-    """A sparse matrix is counts, unless measurements were stacked beside its indicator columns."""
-    if matrix.shape[1] > 2000:
-        return True
-    fractional = matrix.indices[matrix.data != np.floor(matrix.data)]
-    fullest = np.bincount(fractional, minlength=1).max()
-    measured = weight >= _ENOUGH_ROWS and fullest > 0.9 * matrix.shape[0]
-    return not (measured or (matrix.data < 0).any())
+def _measured_columns(matrix: Any, weight: float) -> NDArray[np.bool_]:
+    """The columns of a sparse matrix that are not counts, such as those beside one-hot codes."""
+    sample = matrix[:: 1 + matrix.shape[0] // _EXAMINED]
+
+    def share_of_rows(cells: NDArray[np.bool_]) -> Floats:
+        return np.bincount(sample.indices[cells], minlength=matrix.shape[1]) / sample.shape[0]
+
+    filled = share_of_rows(sample.data != 0)
+    graded = share_of_rows((sample.data != 0) & (sample.data != 1)) > 0
+    few = graded.sum() <= min(200, 0.75 * np.count_nonzero(filled))
+    stacked = few and 2 * (filled[graded] > 0.9).sum() >= graded.sum()
+    measured = graded if stacked else share_of_rows(sample.data % 1 != 0) > 0.9
+    measured &= weight >= _ENOUGH_ROWS
+    if matrix.data.min(initial=0) < 0:
+        measured[matrix.indices[matrix.data < 0]] = True
+    return measured
 
 
 def _kind_of(source: Source, column: int) -> Kind:
@@ -128,6 +147,17 @@ def _kind_of(source: Source, column: int) -> Kind:
 
     examined = filled[:: 1 + len(filled) // _EXAMINED]
     values = [cells.values[i] for i in examined]
+    if all(str(value).isdecimal() for value in values) and any(map(is_code, values)):
+        if never_repeats:
+            return Kind.IDENTIFIER
+        code = next(filter(is_code, values))
+        warn(
+            DataNotice(
+                f"Column {source.name(column)!r} holds codes such as {code!r}, "
+                "so it is categorical. Set its kind to use it as numbers."
+            )
+        )
+        return Kind.CATEGORICAL
     if _holds_dates(cells) or _nearly_all_numbers(values, occurrences[examined]):
         return Kind.GAUSSIAN  # a stray cell is named when the column is read
     words = np.mean([len(str(value).split()) for value in values])
@@ -173,6 +203,14 @@ def _date_orders(source: Source, kinds: NDArray[np.int8]) -> dict[int, str]:
     dated = {j: source.cells(j) for j in np.flatnonzero(kinds == Kind.DATE).tolist()}
     found = {j: read_dates(c.values).convention for j, c in dated.items() if isinstance(c, Coded)}
     return {j: order for j, order in found.items() if order}
+
+
+def _empty_columns(source: Source, columns: NDArray[np.intp], schema: Schema) -> tuple[int, ...]:
+    for n_rows in (1, source.n_rows):  # the first row rules out nearly every column
+        if columns.size:
+            values, blocks = gather(source, columns, schema), block_spans(n_rows, len(columns))
+            columns = columns[np.all([np.isnan(values[b]).all(axis=0) for b in blocks], axis=0)]
+    return tuple(columns.tolist())
 
 
 def _few_values(source: Source, seen: dict[int, tuple[float, ...]]) -> dict[int, tuple[float, ...]]:

@@ -17,12 +17,13 @@ def gather(source: Source, columns: NDArray[np.intp], schema: Schema | None = No
     if source.matrix is not None and not dated:
         return Gathered.from_matrix(source.matrix, columns)
     orders = {} if schema is None else schema.date_orders
-    return Gathered.from_columns(
-        [
-            _as_seconds(source, j, orders.get(j)) if j in dated else _as_numbers(source, j)
-            for j in columns.tolist()
-        ]
-    )
+    for j in columns.tolist():
+        if (j, j in dated) not in source.converted:
+            numbers = (
+                _as_seconds(source, j, orders.get(j)) if j in dated else _as_numbers(source, j)
+            )
+            source.converted[j, j in dated] = numbers
+    return Gathered.from_columns([source.converted[j, j in dated] for j in columns.tolist()])
 
 
 def _as_numbers(source: Source, column: int) -> Floats:
@@ -46,14 +47,14 @@ def _as_seconds(source: Source, column: int, first: str | None) -> Floats:
 
 
 def _checked(source: Source, column: int, cells: Coded, reading: Reading, wanted: str) -> Floats:
-    if reading.stray.any():
-        row = int(np.argmax(cells.spread(reading.stray, False)))
-        raise InputError(
-            f"{source.place(column, row)}: {cells.values[cells.codes[row]]!r:.60} is not {wanted}. "
-            "Correct or blank it, ignore the column, or set its kind to 'categorical'."
-        )
     if reading.doubt:
         value, why = reading.doubt
         row = int(np.argmax(cells.codes == value))
         raise InputError(f"{source.place(column, row)}: {cells.values[value]!r} {why}.")
+    if reading.stray.any():
+        row = int(np.argmax(cells.spread(reading.stray, False)))
+        raise InputError(
+            f"{source.place(column, row)}: {cells.values[cells.codes[row]]!r:.60} is not {wanted}. "
+            "Correct or blank it; or fit with the column ignored, or as 'categorical'."
+        )
     return cells.spread(reading.numbers, np.nan)

@@ -57,6 +57,8 @@ class Schema:
     """Whether a column's written dates had the "day" or the "month" first."""
     few_values: dict[int, tuple[float, ...]] = field(default_factory=dict)
     """The values of inferred columns that have shown at most two, so more rows may change them."""
+    empty: tuple[int, ...] = ()
+    """The numeric columns in which no value has been seen."""
     weight: float = 0.0
     """The total weight of the rows that the kinds rest on."""
 
@@ -66,6 +68,12 @@ class Schema:
 
     def name(self, column: int) -> Hashable:
         return int(column) if self.names is None else self.names[column]
+
+    def is_unused(self, column: int) -> bool:
+        constant = column in self.few_values and len(self.few_values[column]) < 2
+        return (
+            constant or column in self.empty or self.kinds[column] in (Kind.IGNORE, Kind.IDENTIFIER)
+        )
 
     def columns_of(self, *kinds: Kind) -> NDArray[np.intp]:
         wanted = np.zeros(len(Kind), bool)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, NamedTuple, TypeAlias
 
@@ -47,6 +47,8 @@ class Source:
     names: tuple[Hashable, ...] | None = None
     index: Any = None  # what the user calls each row
     bare_text: bool = False  # a plain list of strings, not a table
+    converted: dict[tuple[int, bool], NDArray[Any]] = field(default_factory=dict, init=False)
+    """Columns already read as numbers, by position and whether they were read as dates."""
 
     @property
     def sparse(self) -> bool:
@@ -75,7 +77,7 @@ class Source:
 
         return replace(self, n_rows=len(rows), cells=cache(cells), index=index)
 
-    def select(self, columns: Sequence[int | None], names: tuple[Hashable, ...]) -> "Source":
+    def select(self, columns: Sequence[int | None], names: tuple[Hashable, ...] | None) -> "Source":
         """The given columns in the given order. `None` stands for an empty column."""
 
         def cells(column: int) -> Cells:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from sklearn.exceptions import DataConversionWarning
 
 from tunbridge.data.levels import in_order
-from tunbridge.runtime.errors import InputError, warn
+from tunbridge.runtime.errors import InputError, quoted, warn
 from tunbridge.runtime.kernel import Ints
 
 MOST_CLASSES = 10_000
@@ -59,6 +59,11 @@ def united(old: NDArray[Any], new: NDArray[Any]) -> tuple[NDArray[Any], Ints, In
     alike = old.dtype.kind == new.dtype.kind or {old.dtype.kind, new.dtype.kind} <= set("iuf")
     both = np.concatenate([old, new], dtype=None if alike else object)
     labels, places = read_labels(both, len(both), "y")
+    if not alike and len(set(map(str, labels))) < len(labels):
+        raise InputError(
+            f"The classes were {quoted(old.tolist(), 2)}, "
+            f"but y now has another type: {quoted(new.tolist(), 2)}."
+        )
     return old if len(labels) == len(old) else labels, places[: len(old)], places[len(old) :]
 
 

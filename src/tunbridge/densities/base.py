@@ -23,7 +23,7 @@ from tunbridge.runtime.errors import FitWarning, InputError, warn
 from tunbridge.runtime.kernel import Floats
 from tunbridge.runtime.settings import Seed, generator, whole_number
 
-_MISSING_DATA_STEPS, _MISSING_DATA_TOL = 1000, 1e-10
+_MISSING_DATA_STEPS, _MISSING_DATA_TOL = 1000, 1e-9
 
 
 class TableModel(BaseEstimator):

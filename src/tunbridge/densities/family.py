@@ -90,9 +90,9 @@ class Family(ABC):
     @abstractmethod
     def estimate(self, statistics: Any) -> Components: ...
 
+    @abstractmethod
     def start(self, training: Training, rng: np.random.Generator) -> Any:
         """Statistics from which to estimate the first components."""
-        return training.summarise(lambda block, members: self.summarise(block, members, None))
 
     def needs_em(self, training: Training) -> bool:
         """Whether `start` falls short of the answer although every row's group is known."""

@@ -99,6 +99,9 @@ class _ForeignFamily(Family):
             batches[k] = [(block.parts[0][rows[components == k]], weights[components == k])]
         return _KeptRows(batches)
 
+    def start(self, training: Training, rng: np.random.Generator) -> _KeptRows:
+        return training.summarise(lambda block, members: self.summarise(block, members, None))
+
     def estimate(self, statistics: _KeptRows) -> _ForeignComponents:
         return _ForeignComponents(tuple(self._fitted(b) if b else None for b in statistics.batches))
 

@@ -54,7 +54,7 @@ class Mixtures(Components):
 
     @property
     def n_scores(self) -> int:
-        return self.inner.n_scores * int(self.sizes.max()) // self.inner.size
+        return self.inner.n_scores
 
     @property
     def singular(self) -> bool:
@@ -186,8 +186,9 @@ class MixtureFamily(Family):
         """Fit every group's mixture to its rows, from the estimate that `statistics` give."""
 
         def expect(current: Mixtures) -> tuple[float, MixtureStatistics]:
+            most_scores = current.n_scores * int(current.sizes.max()) // current.inner.size
             found = training.summarise_by_group(
-                lambda block, members: self.summarise(block, members, current), current.n_scores
+                lambda block, members: self.summarise(block, members, current), most_scores
             )
             return found.log_likelihood.sum() / training.group_weights.sum(), found
 

@@ -123,14 +123,23 @@ class ProductFamily(Family):
         return ProductStatistics(members.totals(), parts)
 
     def start(self, training: Training, rng: np.random.Generator) -> ProductStatistics:
-        with np.errstate(invalid="ignore", over="ignore"):
-            statistics = super().start(training, rng)
-        if training.table.part(Form.REALS) is not None and self.rules.edges is None:
-            moments = statistics.parts[0]
-            if not ((np.abs(moments.mean) <= 1e150).all() and np.isfinite(moments.scatter).all()):
-                training.table.require_finite()
-                raise InputError("The weighted sums of squares overflow. Rescale the data.")
+        statistics = self._first_pass(training, None)
+        if training.table.part(Form.REALS) is None or self.rules.edges is not None:
+            return statistics
+        if self._correlated and np.isnan(statistics.parts[0].mean).any():
+            apart = replace(self, rules=replace(self.rules, covariance="diag"))
+            found = apart.start(training, rng)
+            guess = CorrelatedGaussians.uncorrelated(found.parts[0])
+            known = Products(training.n_groups, (guess, *apart.estimate(found).factors[1:]))
+            statistics = self._first_pass(training, known)
+        moments = statistics.parts[0]
+        if not ((np.abs(moments.mean) <= 1e150).all() and np.isfinite(moments.scatter).all()):
+            training.table.require_finite()
+            raise InputError("The weighted sums of squares overflow. Rescale the data.")
         return statistics
+
+    def _first_pass(self, training: Training, known: Products | None) -> ProductStatistics:
+        return training.summarise(lambda block, members: self.summarise(block, members, known))
 
     def estimate(self, statistics: ProductStatistics) -> Products:
         factors = tuple(
@@ -167,5 +176,10 @@ class ProductFamily(Family):
     def carried(
         self, statistics: ProductStatistics, old: Schema, new: Schema
     ) -> tuple[Self, ProductStatistics]:
+        if self._correlated and (filled := set(old.empty) - set(new.empty)):
+            raise InputError(
+                f"Column {new.name(min(filled))!r} had no values until this batch, and a "
+                "covariance cannot take it up now. Fit again from the start."
+            )
         parts = carried_parts(statistics.parts, len(statistics.weight), old, new)
         return replace(self, schema=new), ProductStatistics(statistics.weight, parts)

@@ -1,6 +1,6 @@
 """Where mixtures start: a sample of rows in a standard order, and k-means++ on it.
 
-Random choices are made along that order, and distances are in standard deviations, so a fit
+Random choices are made along that order, and distances are in each column's own units, so a fit
 depends on neither the order of rows and columns nor their units.
 """
 
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from tunbridge.data.schema import Form, Part, Schema
 from tunbridge.data.table import Table
 from tunbridge.densities.factors.base import Rules
+from tunbridge.densities.factors.histogram import bin_edges
 from tunbridge.densities.product import ProductFamily
 from tunbridge.densities.training import Training
 from tunbridge.dist.membership import Labels
@@ -22,6 +23,8 @@ from tunbridge.runtime.kernel import Floats, Ints
 from tunbridge.runtime.threads import for_each
 
 _MOST_INDICATORS = 256  # the commonest levels or words; the rest hardly move a distance
+_N_BINS = 32
+_FARTHEST = 1e3
 _LLOYD_STEPS = 10
 
 
@@ -91,15 +94,13 @@ def _fingerprint_terms(
 
 
 def as_points(block: Table, weights: Floats) -> Floats:
-    """Rows as points for k-means. A missing cell sits at its column's mean."""
+    """Rows as points for k-means. A missing cell sits in the middle of its column."""
     everyone = Labels(np.zeros(block.n_rows, np.int32), np.ascontiguousarray(weights), 1)
     coordinates = [np.zeros((block.n_rows, 0))]
     for part, values in zip(block.schema.parts, block.parts, strict=True):
         if part.form in (Form.REALS, Form.TALLIES):
             values = np.sqrt(values) if part.form is Form.TALLIES else values
-            moments = Moments.of(values, everyone)
-            scaled = (values - moments.mean) * np.sqrt(ratio(moments.weight, moments.scatter))
-            coordinates.append(np.where(np.isnan(scaled), 0.0, scaled))
+            coordinates.append(_in_local_units(values, weights))
         elif part.form is Form.CODES:
             starts = block.schema.level_starts
             slots = _commonest(Counts.of_codes(values, starts, everyone))
@@ -110,6 +111,28 @@ def as_points(block: Table, weights: Floats) -> Floats:
             counts = counts.toarray() if scipy.sparse.issparse(counts) else counts
             coordinates.append(np.sqrt(ratio(counts, counts.sum(axis=1, keepdims=True))))
     return np.hstack(coordinates)
+
+
+def _in_local_units(values: Floats, weights: Floats) -> Floats:
+    """Each column less its median, over the standard deviation of a normal with its entropy.
+
+    Unlike the column's own deviation, that is not stretched by an outlier or by the gaps between
+    clusters, so a column that separates clusters keeps its say beside columns of noise.
+    """
+    scaled = np.zeros(values.shape)
+    for j, (column, edges) in enumerate(
+        zip(values.T, bin_edges(values, weights, _N_BINS), strict=True)
+    ):
+        edges, observed = edges[edges < np.inf], ~np.isnan(column)
+        if len(edges) > 1:
+            mass = np.bincount(np.searchsorted(edges[1:-1], column[observed]), weights[observed])
+            mass = mass / mass.sum()
+            entropy = mass @ np.log(np.diff(edges) / mass)
+            middle = edges[1:][np.searchsorted(np.cumsum(mass), 0.4999)]
+            scaled[observed, j] = (
+                (column[observed] - middle) * np.sqrt(2 * np.pi * np.e) / np.exp(entropy)
+            )
+    return scaled.clip(-_FARTHEST, _FARTHEST)
 
 
 def _commonest(summary: Counts) -> NDArray[np.intp]:

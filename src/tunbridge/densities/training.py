@@ -40,7 +40,7 @@ class Training:
         if self.n_groups == 1:
             return np.array([self.weights.sum()])
         if self.weights.strides == (0,):  # one weight for all rows, which need not be spelled out
-            return self.group_sizes * self.weights[0]
+            return self.group_sizes * self.weights[:1].sum()
         return np.bincount(self.labels, self.weights, self.n_groups).astype(np.float64)
 
     @cached_property

@@ -159,7 +159,7 @@ class Dirichlet(Distribution, ConjugatePrior[Counts]):
         size += self.event_shape
         logs = np.log(rng.gamma(self.concentration + 1, size=size))
         logs -= rng.exponential(size=size) / self.concentration
-        return NUMPY.special.softmax(logs, axis=-1)
+        return np.maximum(NUMPY.special.softmax(logs, axis=-1), np.finfo(float).tiny)
 
     def update(self, statistics: Counts) -> Self:
         return type(self)(self.concentration + statistics.counts)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tunbridge.data.decoding import decode_column
-from tunbridge.data.schema import Form, Schema
+from tunbridge.data.schema import Form, Kind, Schema
 from tunbridge.data.table import Table
 from tunbridge.densities.family import Components
 from tunbridge.runtime.kernel import Floats
@@ -13,6 +13,7 @@ from tunbridge.runtime.kernel import Floats
 _GRID_POINTS = 300
 _MOST_LEVELS = 10
 _DRAWS = 2000
+_PLOTTABLE_SECONDS = -3e10, 1.9e11  # about the years 1000 to 8000, well inside Matplotlib's
 
 
 class Marginal(NamedTuple):
@@ -59,6 +60,7 @@ def _of_column(
         grid = np.linspace(low - (high - low) / 30, high + (high - low) / 30, _GRID_POINTS)
         grid = np.union1d(grid, np.nanquantile(values, np.linspace(0.01, 0.99, 50)))  # finds spikes
         grid = np.unique(grid.clip(0).round()) if form is Form.TALLIES else grid
+        grid = grid.clip(*_PLOTTABLE_SECONDS) if schema.kinds[column] == Kind.DATE else grid
     block = Table.blank(schema, len(grid))
     block.parts[place][:, within] = grid
     heights = np.exp(components.score(block) + components.log_base(block))
@@ -72,14 +74,14 @@ def _of_column(
 def _telling_words(
     title: str, names: Any, components: Components, schema: Schema, place: int, weights: Floats
 ) -> Marginal:
-    """The words, or count columns, whose rates differ most between components."""
+    """The words, or count columns, that most mark out each component in turn."""
     block = Table.blank(schema, len(names))
     block.parts[place].setdiag(1.0)  # one row for each word
     rates = np.exp(components.score(block.take(slice(None))))
     rates[:, (rates == 1).all(axis=0)] = 0.0  # never seen
-    even = np.maximum(rates.mean(axis=0), 1e-300)
-    telling = (rates * np.log(np.maximum(rates, 1e-300) / even)).sum(axis=0) + 1e-9 * (
-        weights @ rates
-    )
-    shown = np.argsort(-telling, kind="stable")[:_MOST_LEVELS]
+    rates = np.maximum(rates, 1e-300)
+    others = (rates.sum(axis=0) - rates).clip(1e-300) / max(len(rates) - 1, 1)
+    telling = rates * np.log(rates / others)
+    ranked = np.argsort(-telling[np.argsort(-weights, kind="stable")], axis=1, kind="stable")
+    shown = list(dict.fromkeys(ranked[:, :_MOST_LEVELS].T.ravel().tolist()))[:_MOST_LEVELS]
     return Marginal(title, [names[i] for i in shown], rates[:, shown], curve=False)

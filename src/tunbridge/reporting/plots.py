@@ -60,7 +60,7 @@ def _url(figure: Figure) -> str:
 
 def _short(label: Any, most: int = 22) -> str:
     text = "".join(c if c.isprintable() else " " for c in str(label))
-    return text if len(text) <= most else f"{text[: most - 1]}…"
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
 
 
 def calibration(evaluation: Evaluation) -> str:
@@ -78,7 +78,7 @@ def calibration(evaluation: Evaluation) -> str:
 
 
 def confusion(evaluation: Evaluation) -> str:
-    counts, labels = evaluation.confusion, [_short(label, 16) for label in evaluation.classes]
+    counts, labels = evaluation.confusion, [_short(label, 20) for label in evaluation.classes]
     shares, size = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1), len(labels)
     figure = Figure((max(4.4, 1.4 + 0.28 * size), max(4.0, 1.2 + 0.26 * size)))
     axes = figure.subplots()
@@ -133,6 +133,7 @@ def _curves(axes: Any, points: Any, heights: Floats) -> None:
     axes.set(yticks=[], ylim=(0, None))
     axes.spines.left.set_visible(False)
     if points.dtype.kind == "M":
+        axes.margins(x=0)
         axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=5))
         axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
     else:

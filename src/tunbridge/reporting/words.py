@@ -17,7 +17,8 @@ def describe(model: TableModel) -> str:
     family, components = model.fit_.family, model.fit_.components
     words = []
     while isinstance(family, MixtureFamily) and isinstance(components, Mixtures):
-        words.append(f"a mixture of {components.sizes.max()} components with")
+        if components.sizes.max() > 1:
+            words.append(f"a mixture of {components.sizes.max()} components with")
         family, components = family.inner, components.inner
     if not isinstance(family, ProductFamily):
         words.append("another library's density")

@@ -15,6 +15,7 @@ from tunbridge.densities.factors.diagonal import (
     Background,
     DiagonalGaussians,
     pseudo_rows,
+    tightness,
 )
 from tunbridge.densities.factors.scoring import WHITENER_STEP, add_whitened
 from tunbridge.dist.base import Distribution
@@ -60,15 +61,13 @@ class CorrelatedGaussians(Factor):
             )
         entries = members.entries_by_component()
         found = CoMoments.of(values, entries, members.size)
-        if not (np.isnan(found.mean).any() and np.isnan(values).any()):
+        if current is None or not (np.isnan(found.mean).any() and np.isnan(values).any()):
             return found
 
-        known, first = (
-            (current, members.chosen.start) if current else (cls._guess(values, members), 0)
-        )
+        first = members.chosen.start
         gaps = np.take(np.isnan(values).any(axis=1), entries.rows)
         rows, components = entries.rows[gaps], entries.components[gaps]
-        completed, uncertainty = known._complete(
+        completed, uncertainty = current._complete(
             values, Entries(rows, components + first, entries.weights[gaps])
         )
         all_rows = entries.rows.copy()
@@ -81,9 +80,9 @@ class CorrelatedGaussians(Factor):
         )
 
     @classmethod
-    def _guess(cls, values: Floats, members: Membership) -> Self:
+    def uncorrelated(cls, moments: Moments) -> Self:
         """Independent columns, to fill the first pass's missing cells."""
-        means, variances, varying = Background.of(Moments.of(values, members))
+        means, variances, varying = Background.of(moments)
         return cls(means, varying, np.diag(np.sqrt(variances[varying]))[None])
 
     @classmethod
@@ -101,6 +100,11 @@ class CorrelatedGaussians(Factor):
             weight, spent = weight.sum(keepdims=True), spent.sum(keepdims=True)
         else:
             target = (scatter.sum(axis=0) + width * independent) / (weight.sum() + width)
+            own = np.einsum("kjj->kj", scatter)
+            scales = np.sqrt(tightness(rules, weight[:, None], own, pooled[varying])) * np.ones(
+                width
+            )
+            target = target * (scales[..., :, None] * scales[..., None, :])
         rows = pseudo_rows(rules, weight - spent + rules.ddof, width)
 
         origin = np.zeros(width)
@@ -139,7 +143,7 @@ class CorrelatedGaussians(Factor):
     @cached_property
     def _whitening(self) -> _Whitening:
         means = self.means[:, self.varying]
-        centre = means.mean(axis=0)
+        centre = np.sort(means, axis=0)[len(means) // 2].copy()  # not moved by a far outlier
         white_means = (self._inverse_tril @ (means - centre)[:, :, None])[:, :, 0]
         log_scales = np.log(np.diagonal(self.scale_tril, axis1=1, axis2=2))
         log_peaks = np.zeros(len(means)) - (log_scales + LOG_ROOT_TWO_PI).sum(axis=1)

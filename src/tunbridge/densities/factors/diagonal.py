@@ -43,11 +43,23 @@ class Background(NamedTuple):
 def pseudo_rows(rules: Rules, weight: Floats, width: int) -> Floats:
     """How many rows the prior on a covariance is worth, for components of this weight.
 
-    The automatic prior fades as rows arrive, so that a tight component beside a wide one stays
-    tight. A component with no rows to go on takes the prior's covariance under any setting.
+    The automatic prior fades as rows arrive.
+    A component with no rows to go on takes the prior's covariance under any setting.
     """
     rows = rules.pseudo_counts.get("gaussian", width**2 / (width + weight))
     return np.where(weight > rules.ddof, rows, np.maximum(rows, 1.0) + rules.ddof)
+
+
+def tightness(rules: Rules, weight: Floats, scatter: Floats, pooled: Floats) -> Floats | float:
+    """What share of each pooled variance the automatic prior expects of a component.
+
+    One that is far tighter than the rest, on more rows than chance explains, is believed. Exact
+    ties are not: they are how rare values look.
+    """
+    if "gaussian" in rules.pseudo_counts:
+        return 1.0
+    own = ratio(scatter, weight * pooled)
+    return np.where(own > 1e-24, np.minimum(10 * own + 0.1 ** np.minimum(weight - 1, 99), 1.0), 1.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +87,10 @@ class DiagonalGaussians(Factor):
                 array[..., varying].mean(axis=-1, keepdims=True)
                 for array in (seen, scatter, target)
             )
-        rows = pseudo_rows(rules, seen, width=1)
+        rows, target = (
+            pseudo_rows(rules, seen, width=1),
+            target * tightness(rules, seen, scatter, target),
+        )
         if "gaussian" not in rules.pseudo_counts:
             rows = np.where(scatter > 0, rows, np.maximum(rows, 1.0))  # ties are weak evidence
         spent = np.minimum(seen, rules.ddof)

@@ -1,0 +1,137 @@
+"""A file's cells as they were written, and the typed columns that they stand for."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tunbridge.data.spelling import Reading, folded, is_code, read_numbers, tidy
+from tunbridge.runtime.errors import DataNotice, InputError, quoted, warn
+
+_PLAIN_NUMBER = r"^-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][+-]?[0-9]+)?$"
+_SMALL_OR_THOUSANDS = r"^(0|-?[1-9][0-9]{0,2}(\.[0-9]{3})?)$"
+
+
+@dataclass(frozen=True, eq=False)
+class FileCells:
+    frame: pd.DataFrame
+    separator: str | None = None
+    stored_types: bool = False
+    """Whether the format has types of its own, so that text is meant as text."""
+    native_numbers: Collection[Hashable] = ()
+    """Columns spelled from a workbook's own numbers, in which a point is always the decimal mark."""
+
+    def typed(self, decimal: str | None = None, as_text: Collection[Hashable] = ()) -> pd.DataFrame:
+        """Numbers for the text columns that hold nothing else, and tidy labels for the rest."""
+        columns = {name: _narrowed(column) for name, column in self.frame.items()}
+        texts = {
+            name: _blanks_as_null(column)
+            for name, column in columns.items()
+            if not self.stored_types
+            and name not in as_text
+            and pd.api.types.infer_dtype(column, skipna=True) == "string"
+        }
+        plain = {name for name, text in texts.items() if _all_match(text, _PLAIN_NUMBER)}
+        pointed = {name for name in plain if pc.any(pc.match_substring(texts[name], ".")).as_py()}
+        pointed -= set(self.native_numbers)
+        unclear = {name for name in pointed if _all_match(texts[name], _SMALL_OR_THOUSANDS)}
+        coded = {name: _distinct(texts[name]) for name in texts if name not in plain}
+
+        shown = {found.convention for _, values in coded.values() if (found := _numbers(values))}
+        shown = shown - {None} | ({"."} if pointed - unclear else set())
+        mark = decimal or (
+            "." if self.separator == "," else shown.pop() if len(shown) == 1 else None
+        )
+        if unclear and self.separator == ";" and mark is None:
+            raise InputError(
+                f"In column {min(unclear, key=str)!r}, a point could be the decimal mark or a "
+                "thousands separator. Say which the decimal mark is (--decimal, or decimal=)."
+            )
+        if mark == ",":
+            coded |= {name: _distinct(texts[name]) for name in unclear}
+
+        for name, text in texts.items():
+            if name in coded:
+                columns[name] = _from_distinct(name, *coded[name], mark)
+            else:
+                whole = not pc.any(pc.match_substring_regex(text, "[.eE]")).as_py()
+                columns[name] = text.cast(pa.int64() if whole else pa.float64()).to_pandas()
+        return pd.DataFrame(columns, copy=False).set_axis(self.frame.index)
+
+    def labels(self, name: Hashable) -> pd.Series:
+        """One column as tidy text, whatever it looks like."""
+        column = self.frame[name]
+        spelled = column.astype(object).where(column.notna(), "").map(str)
+        return _as_labels(name, *_distinct(_blanks_as_null(spelled))).set_axis(column.index)
+
+
+def _narrowed(column: pd.Series) -> pd.Series:
+    column = column.reset_index(drop=True)
+    return pd.Series(column.tolist()) if column.dtype == np.object_ else column
+
+
+def _blanks_as_null(column: pd.Series) -> Any:
+    text = pa.array(column, pa.large_string(), from_pandas=True)
+    return pc.if_else(pc.equal(text, ""), None, text)
+
+
+def _distinct(text: Any) -> tuple[Any, list[str]]:
+    codes, values = pd.factorize(text.to_pandas())
+    return codes, values.tolist()
+
+
+def _all_match(text: Any, pattern: str) -> bool:
+    """Whether every filled cell matches. The first few spare a look at most columns of labels."""
+    return all(
+        pc.all(pc.match_substring_regex(cells, pattern), min_count=0).as_py()
+        for cells in (text[:100], text)
+    )
+
+
+def _numbers(values: list[str], mark: str | None = None) -> Reading | None:
+    """The values as numbers, if all are. Codes and times of day stay as they were written."""
+    if read_numbers(values[:100]).stray.any() or any(is_code(v) or ":" in v for v in values):
+        return None
+    reading = read_numbers(values, mark)
+    return None if reading.stray.any() or np.isnan(reading.numbers).all() else reading
+
+
+def _from_distinct(name: Hashable, codes: Any, values: list[str], mark: str | None) -> pd.Series:
+    reading = _numbers(values, mark)
+    if reading is None or reading.doubt:  # a model that uses the column will name the doubt
+        return _as_labels(name, codes, values)
+    numbers = np.append(reading.numbers, np.nan)[codes]
+    whole = (numbers == np.floor(numbers.clip(-1e15, 1e15))).all()
+    return pd.Series(numbers.astype(np.int64) if whole else numbers)
+
+
+def _as_labels(name: Hashable, codes: Any, values: list[str]) -> pd.Series:
+    labels = _one_spelling(name, [tidy(value) for value in values], np.bincount(codes + 1)[1:])
+    distinct = pa.array([label or None for label in labels], pa.large_string())
+    return distinct.take(pa.array(codes, mask=codes < 0)).to_pandas()
+
+
+def _one_spelling(name: Hashable, labels: list[str], counts: Any) -> list[str]:
+    """Give `adelie` and `ADELIE` the spelling of the commoner `Adelie`.
+
+    Single letters and genotypes (`AA`, `Aa`, `aa`) stay apart, as do texts that seldom repeat.
+    """
+    if 2 * len(labels) > max(counts.sum(), 40):
+        return labels
+    spellings: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for label, count in zip(labels, counts.tolist(), strict=True):
+        spellings[folded(label)][label] += count
+    usual: dict[str, str] = {}
+    for key, group in spellings.items():
+        commonest = max(sorted(group), key=group.__getitem__)
+        typed_forms = {key, key.upper(), key.title(), key.capitalize()}
+        if len(group) > 1 and len(set(key)) > 1 and set(group) - {commonest} <= typed_forms:
+            usual |= dict.fromkeys(group.keys() - {commonest}, commonest)
+    if usual:
+        warn(DataNotice(f"Column {name!r}: read {quoted(sorted(usual))} in the usual letter case."))
+    return [usual.get(label, label) for label in labels]
