@@ -24,7 +24,7 @@ class FileCells:
     stored_types: bool = False
     """Whether the format has types of its own, so that text is meant as text."""
     native_numbers: Collection[Hashable] = ()
-    """Columns spelled from a workbook's own numbers, in which a point is always the decimal mark."""
+    """Columns spelled from a workbook's own numbers, where a point is always the decimal mark."""
 
     def typed(self, decimal: str | None = None, as_text: Collection[Hashable] = ()) -> pd.DataFrame:
         """Numbers for the text columns that hold nothing else, and tidy labels for the rest."""

@@ -18,7 +18,7 @@ from tunbridge.dist.categorical import Categorical
 from tunbridge.dist.membership import Labels, Membership, Shares
 from tunbridge.dist.statistics import Statistics, ratio
 from tunbridge.runtime.kernel import Floats, Ints
-from tunbridge.runtime.threads import in_parallel, single_threaded_blas
+from tunbridge.runtime.threads import for_each, single_threaded_blas
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +115,9 @@ class MixtureFamily(Family):
                 rows, own_rng = training.group_rows(group), np.random.default_rng(seed)
                 labels[rows] += k_means(points[rows], training.weights[rows], sizes[group], own_rng)
 
-            in_parallel(split, range(training.n_groups))
+            for_each(
+                split, range(training.n_groups), threaded=training.pays_for_threads(sizes.max())
+            )
         parts = Training(training.table, labels, training.weights, int(sizes.sum()))
         inner = self.inner.start(parts, rng)
         return MixtureStatistics(sizes, np.zeros(len(sizes)), parts.group_weights, inner)

@@ -25,6 +25,7 @@ from tunbridge.runtime.threads import for_each
 _MOST_INDICATORS = 256  # the commonest levels or words; the rest hardly move a distance
 _N_BINS = 32
 _FARTHEST = 1e3
+_MOST_POINTS = 4096
 _LLOYD_STEPS = 10
 
 
@@ -140,37 +141,46 @@ def _commonest(summary: Counts) -> NDArray[np.intp]:
 
 
 def k_means(points: Floats, weights: Floats, n_clusters: int, rng: np.random.Generator) -> Ints:
-    """Greedy k-means++ and a few Lloyd steps. Returns each point's cluster."""
+    """Each point's cluster. The centres come from evenly spaced points, if there are many."""
     if n_clusters == 1 or not len(points):
         return np.zeros(len(points), np.int32)
-    squares = np.einsum("ij,ij->i", points, points)
+    step = -(-len(points) // max(_MOST_POINTS, 32 * n_clusters))
+    centres = _centres(np.ascontiguousarray(points[::step]), weights[::step], n_clusters, rng)
+    return _first_least(_distances(centres, points)).astype(np.int32)
 
-    def distances(centres: Floats) -> Floats:
-        gaps = (-2 * centres) @ points.T + squares
-        gaps += np.einsum("ij,ij->i", centres, centres)[:, None]
-        return gaps
+
+def _distances(centres: Floats, points: Floats) -> Floats:
+    """Squared distances, centres by points, less each point's own squared length."""
+    gaps = (-2 * centres) @ points.T
+    gaps += np.einsum("ij,ij->i", centres, centres)[:, None]
+    return gaps
+
+
+def _centres(points: Floats, weights: Floats, n_clusters: int, rng: np.random.Generator) -> Floats:
+    """Greedy k-means++, then a few Lloyd steps."""
+    squares = np.einsum("ij,ij->i", points, points)
 
     def draw(mass: Floats, count: int) -> NDArray[np.intp]:
         cumulative = np.cumsum(mass)
         return np.searchsorted(cumulative[:-1], rng.random(count) * cumulative[-1], side="right")
 
     seeds = [draw(weights, 1)[0]]
-    nearest = distances(points[seeds])[0]
+    nearest = _distances(points[seeds], points)[0] + squares
     for _ in range(n_clusters - 1):
         candidates = draw(weights * np.maximum(nearest, 0.0), 2 + int(np.log(n_clusters)))
-        outcomes = np.minimum(distances(points[candidates]), nearest)
+        outcomes = np.minimum(_distances(points[candidates], points) + squares, nearest)
         best = _first_least((outcomes @ weights)[:, None] / weights.sum())[0]
         seeds.append(candidates[best])
         nearest = outcomes[best]
 
     centres, clusters = points[seeds], np.full(len(points), -1)
     for _ in range(_LLOYD_STEPS):
-        previous, clusters = clusters, _first_least(distances(centres))
+        previous, clusters = clusters, _first_least(_distances(centres, points))
         if np.array_equal(previous, clusters):
             break
         shares = (clusters == np.arange(n_clusters)[:, None]) * weights
         centres = ratio(shares @ points, shares.sum(axis=1, keepdims=True), otherwise=centres)
-    return clusters.astype(np.int32)
+    return centres
 
 
 def _first_least(values: Floats) -> NDArray[np.intp]:

@@ -18,6 +18,8 @@ from tunbridge.runtime.threads import for_each
 
 _Statistics = TypeVar("_Statistics", bound=Statistics)
 
+_CELLS_FOR_THREADS = 150_000
+
 
 @dataclass(frozen=True, eq=False)
 class Training:
@@ -62,7 +64,7 @@ class Training:
             labels, weights = map(np.ascontiguousarray, (self.labels[rows], self.weights[rows]))
             return 0, work(self.table.take(rows), Labels(labels, weights, self.n_groups))
 
-        return _merged(block, self.table.spans(n_summaries=self.n_groups))
+        return _merged(block, self.table.spans(n_summaries=self.n_groups), threaded=True)
 
     def summarise_by_group(
         self, work: Callable[[Table, Shares], _Statistics], n_components: int
@@ -74,7 +76,14 @@ class Training:
             shares = Shares(np.ascontiguousarray(self.weights[rows])[None], first=task[0])
             return task[0], work(self.table.take(rows), shares)
 
-        return _merged(block, list(self._group_spans(n_components)))
+        return _merged(
+            block, list(self._group_spans(n_components)), self.pays_for_threads(n_components)
+        )
+
+    def pays_for_threads(self, n_components: int) -> bool:
+        """On small groups, threads spend longer passing Python's lock than they save."""
+        cells = self.table.n_rows * self.table.schema.width / self.n_groups
+        return cells * n_components >= _CELLS_FOR_THREADS
 
     def _group_spans(self, n_components: int) -> Iterator[tuple[int, slice]]:
         for group, size in enumerate(self.group_sizes.tolist()):
@@ -93,7 +102,9 @@ class Training:
         return np.argsort(self.labels, kind="stable")
 
 
-def _merged(work: Callable[[Any], tuple[int, _Statistics]], tasks: Sequence[Any]) -> _Statistics:
+def _merged(
+    work: Callable[[Any], tuple[int, _Statistics]], tasks: Sequence[Any], threaded: bool
+) -> _Statistics:
     """Merge the results that share a key, and lay different keys end to end."""
     totals: dict[int, _Statistics] = {}
 
@@ -102,7 +113,7 @@ def _merged(work: Callable[[Any], tuple[int, _Statistics]], tasks: Sequence[Any]
         with np.errstate(invalid="ignore", over="ignore"):  # an infinite cell is named later
             totals[key] = totals[key].merge(statistics) if key in totals else statistics
 
-    for_each(work, tasks, collect)
+    for_each(work, tasks, collect, threaded)
     return totals[0].concatenate(list(totals.values()))
 
 

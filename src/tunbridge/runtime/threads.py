@@ -42,9 +42,10 @@ def for_each(
     work: Callable[[_Task], _Result],
     tasks: Sequence[_Task],
     collect: Callable[[_Result], object] = lambda _: None,
+    threaded: bool = True,
 ) -> None:
     """Run `work` on every task, handing results to `collect` one at a time, in task order."""
-    if len(tasks) == 1 or getattr(_this_thread, "busy", False):
+    if len(tasks) == 1 or not threaded or getattr(_this_thread, "busy", False):
         for task in tasks:
             collect(work(task))
         return
