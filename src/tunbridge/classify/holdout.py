@@ -94,6 +94,8 @@ def _copies_merged(sample: Training) -> Training:
             differs |= (below != above).sum(axis=1) > 0
         else:
             differs |= ((below != above) & ((below == below) | (above == above))).any(axis=1)
+    if differs.all():
+        return sample
     firsts = np.flatnonzero(np.append(True, differs))
     return replace(sample.take(firsts), weights=np.add.reduceat(sample.weights, firsts))
 

@@ -43,6 +43,7 @@ def learn(
         levels = levels | {j: extended(schema, j, levels[j], new) for j, new in unseen.items()}
         if levels == schema.levels:
             return table
+        del table  # before the next pass makes another
 
 
 def encode(source: Source, schema: Schema, owner: str) -> Table:

@@ -5,6 +5,7 @@ depends on neither the order of rows and columns nor their units.
 """
 
 import zlib
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -34,9 +35,7 @@ def standard_sample(training: Training, most: int) -> NDArray[np.intp]:
 
     Groups keep their share of the sample, but small ones are kept whole.
     """
-    order = np.argsort(_fingerprints(training))
-    if training.n_groups > 1:
-        order = order[np.argsort(training.labels[order], kind="stable")]
+    order = _standard_order(training)
     if len(order) <= most:
         return order
     sizes = training.group_sizes
@@ -48,7 +47,25 @@ def standard_sample(training: Training, most: int) -> NDArray[np.intp]:
     return order[np.concatenate(evenly)]
 
 
-def _fingerprints(training: Training) -> Floats:
+def _standard_order(training: Training) -> NDArray[np.int64]:
+    """Group, fingerprint and row share one integer, so that sorting needs no second array."""
+    n_rows, fingerprint = training.table.n_rows, _fingerprint(training)
+    row_bits = n_rows.bit_length()
+    print_bits = min(63 - row_bits - training.n_groups.bit_length(), 50)
+    keys = np.empty(n_rows, np.int64)
+
+    def pack(rows: slice) -> None:
+        place = (0.5 + np.arctan(fingerprint(training.table.take(rows))) / 4) * 2**print_bits
+        leading = training.labels[rows].astype(np.int64) << print_bits | place.astype(np.int64)
+        keys[rows] = leading << row_bits | np.arange(rows.start, rows.stop)
+
+    for_each(pack, training.table.spans(16))
+    keys.sort()
+    keys &= (1 << row_bits) - 1
+    return keys
+
+
+def _fingerprint(training: Training) -> Callable[[Table], Floats]:
     """One number a row, smooth in its cells and blind to the columns' order and units."""
     table, schema = training.table, training.table.schema
     everything = Training.ungrouped(table, training.weights)
@@ -58,23 +75,21 @@ def _fingerprints(training: Training) -> Floats:
         _fingerprint_terms(schema, part, summary, statistics.weight[0])
         for part, summary in zip(schema.parts, statistics.parts, strict=True)
     ]
-    prints = np.zeros(table.n_rows)
 
-    def add(rows: slice) -> None:
-        for part, values, (centre, scale) in zip(
-            schema.parts, table.take(rows).parts, terms, strict=True
-        ):
+    def of_block(block: Table) -> Floats:
+        prints = np.zeros(block.n_rows)
+        for part, values, (centre, scale) in zip(schema.parts, block.parts, terms, strict=True):
             if part.form is Form.CODES:
-                prints[rows] += scale[np.where(values, values + centre, 0)].sum(axis=1)
+                prints += scale[np.where(values, values + centre, 0)].sum(axis=1)
             elif centre is None:
-                prints[rows] += values @ scale
+                prints += values @ scale
             else:
                 shifts = values - centre
                 shifts[np.isnan(shifts)] = 0.0
-                prints[rows] += shifts @ scale
+                prints += shifts @ scale
+        return prints
 
-    for_each(add, table.spans(16))
-    return prints
+    return of_block
 
 
 def _fingerprint_terms(

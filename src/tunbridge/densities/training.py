@@ -14,7 +14,7 @@ from tunbridge.dist.membership import Labels, Shares, checked_weights
 from tunbridge.dist.statistics import Statistics
 from tunbridge.runtime.errors import InputError
 from tunbridge.runtime.kernel import Floats, Ints, Rows
-from tunbridge.runtime.threads import for_each
+from tunbridge.runtime.threads import for_each, spans
 
 _Statistics = TypeVar("_Statistics", bound=Statistics)
 
@@ -49,7 +49,10 @@ class Training:
     def group_sizes(self) -> NDArray[np.intp]:
         if self.n_groups == 1:
             return np.array([self.table.n_rows])
-        return np.bincount(self.labels, minlength=self.n_groups)
+        blocks = spans(self.table.n_rows, 2**16)  # NumPy would widen all the labels at once
+        return np.sum(
+            [np.bincount(self.labels[b], minlength=self.n_groups) for b in blocks], axis=0
+        )
 
     def group_rows(self, group: int, span: slice | None = None) -> Rows:
         """The rows of one group, or a span of them."""
