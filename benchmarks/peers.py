@@ -51,7 +51,7 @@ def generative_peers(X: pd.DataFrame) -> dict[str, Any]:
     }
 
 
-def boosting(X: pd.DataFrame) -> Any:
+def boosting(X: pd.DataFrame, **settings: Any) -> Any:
     if list(X) == ["text"]:
         dense = FunctionTransformer(lambda x: x.toarray())
         return make_pipeline(_words(max_features=1000), dense, HistGradientBoostingClassifier())
@@ -59,7 +59,9 @@ def boosting(X: pd.DataFrame) -> Any:
     categorical = np.arange(X.shape[1]) >= len(numbers)
     return make_pipeline(
         make_column_transformer(("passthrough", numbers), (_codes(), labels)),
-        HistGradientBoostingClassifier(categorical_features=categorical, early_stopping=False),
+        HistGradientBoostingClassifier(
+            categorical_features=categorical, random_state=0, **settings
+        ),
     )
 
 

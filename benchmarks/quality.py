@@ -67,7 +67,10 @@ def rows() -> Iterator[list[str]]:
     for name in TASKS:
         evaluate(tb.BayesClassifier(), name)  # compiles what this table needs
         ours, peers = ours_and_peers(name)
-        boosted = evaluate(boosting(next(splits(name)).X), name)
+        X = next(splits(name)).X
+        # Early stopping cannot split a class of one row, and without it boosting needs a penalty.
+        steadied = boosting(X, early_stopping=False, l2_regularization=1.0)
+        boosted = evaluate(boosting(X), name) or evaluate(steadied, name)
         yield [
             name,
             *_beside(ours.wrong, {peer: o.wrong for peer, o in peers.items()}, 2),

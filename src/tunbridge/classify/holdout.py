@@ -12,6 +12,7 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
+from tunbridge.data.table import Table
 from tunbridge.densities.seeding import standard_sample
 from tunbridge.densities.training import Training
 from tunbridge.dist.statistics import ratio
@@ -45,8 +46,9 @@ class Holdout:
         rows = standard_sample(training, MOST_ROWS)
         sample = training.take(rows)
         if groups is None:
-            sample = _copies_merged(sample)
-            shares, unit = _shares_of_folds(sample, rng)
+            cells, complete = _cells(sample.table)
+            sample, cells = _copies_merged(sample, cells)
+            shares, unit = _shares_of_folds(sample, cells, complete, rng)
         else:
             shares = _dealt(sample, deal_folds(sample.labels, groups[rows], rng))
             unit = float(sample.weights.mean())
@@ -85,28 +87,26 @@ def deal_folds(labels: Ints, groups: Ints | None, rng: np.random.Generator) -> N
     return (rng.permutation(len(distinct)) % N_FOLDS)[places]
 
 
-def _copies_merged(sample: Training) -> Training:
-    """In the standard order, copies of a row are neighbours."""
-    differs = sample.labels[1:] != sample.labels[:-1]
-    for values in sample.table.parts:
-        below, above = values[1:], values[:-1]
-        if scipy.sparse.issparse(values):
-            differs |= (below != above).sum(axis=1) > 0
-        else:
-            differs |= ((below != above) & ((below == below) | (above == above))).any(axis=1)
-    if differs.all():
-        return sample
-    firsts = np.flatnonzero(np.append(True, differs))
-    return replace(sample.take(firsts), weights=np.add.reduceat(sample.weights, firsts))
+def _copies_merged(sample: Training, cells: NDArray[np.intp]) -> tuple[Training, NDArray[np.intp]]:
+    """One row for each cell of each class, and those rows' cells."""
+    keys = sample.labels.astype(np.int64) * len(cells) + cells
+    _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
+    if len(firsts) == len(cells):
+        return sample, cells
+    order = np.argsort(firsts)
+    weights = np.bincount(places, sample.weights).astype(np.float64)[order]
+    return replace(sample.take(firsts[order]), weights=weights), cells[firsts[order]]
 
 
 def _dealt(sample: Training, fold_of: NDArray[np.intp]) -> Floats:
     return (fold_of == np.arange(N_FOLDS)[:, None]) * sample.weights
 
 
-def _shares_of_folds(sample: Training, rng: np.random.Generator) -> tuple[Floats, float]:
+def _shares_of_folds(
+    sample: Training, cells: NDArray[np.intp], complete: bool, rng: np.random.Generator
+) -> tuple[Floats, float]:
     """Folds by rows, the weight that each holds out; and the weight of one observation."""
-    weights, (cells, complete) = sample.weights, _cells(sample)
+    weights, cells = sample.weights, np.unique(cells, return_inverse=True)[1]
     contested = np.bincount(cells)[cells] > 1  # the same cell stands in another class
     whole = (weights == np.round(weights)).all() and weights.max() <= 2**53
     if whole and weights.mean() >= 2 and (complete or contested.mean() >= 0.8):
@@ -120,11 +120,11 @@ def _shares_of_folds(sample: Training, rng: np.random.Generator) -> tuple[Floats
     return _dealt(sample, fold_of), float(weights.mean())
 
 
-def _cells(sample: Training) -> tuple[NDArray[np.intp], bool]:
-    """A number for each distinct row, and whether every combination of few values occurs."""
-    parts, n_rows = sample.table.parts, sample.table.n_rows
+def _cells(block: Table) -> tuple[NDArray[np.intp], bool]:
+    """For each row, the first row equal to it; and whether every combination of values occurs."""
+    parts, n_rows = block.parts, block.n_rows
     if any(map(scipy.sparse.issparse, parts)):
-        return np.arange(n_rows), False
+        return _runs_of_equal_rows(block), False
     cells, n_possible, widest = np.zeros(n_rows, np.intp), 1, 1
     for column in (column for values in parts for column in values.T):
         distinct, places = np.unique(column, return_inverse=True)
@@ -132,7 +132,18 @@ def _cells(sample: Training) -> tuple[NDArray[np.intp], bool]:
         n_possible, widest = n_possible * len(distinct), max(widest, len(distinct))
         if cells.max() + 1 == n_rows < n_possible:
             break  # the rows are all distinct already
-    # Numbered by the standard order of their first rows, not by the order of the columns.
     firsts = np.unique(cells, return_index=True)[1]
     complete = len(firsts) == n_possible and (widest < n_possible or widest <= _FEW_VALUES)
     return firsts[cells], complete
+
+
+def _runs_of_equal_rows(block: Table) -> NDArray[np.intp]:
+    """Sparse rows are too wide to sort, but in the standard order copies are neighbours."""
+    differs = np.zeros(block.n_rows - 1, bool)
+    for values in block.parts:
+        below, above = values[1:], values[:-1]
+        if scipy.sparse.issparse(values):
+            differs |= (below != above).sum(axis=1) > 0
+        else:
+            differs |= ((below != above) & ((below == below) | (above == above))).any(axis=1)
+    return np.maximum.accumulate(np.append(0, differs) * np.arange(block.n_rows))

@@ -80,7 +80,11 @@ def infer_schema(
     schema = Schema(names, kinds, sparse, date_orders=orders, few_values=few, weight=weight)
     reals = schema.columns_of(*Form.REALS.value)
     unseen = reals if earlier is None else reals[np.isin(reals, earlier.empty)]
-    return replace(schema, empty=_empty_columns(source, unseen, schema))
+    varying = still_open.keys() - few.keys()  # known already, and usually all of them
+    empty = _empty_columns(
+        source, np.array([j for j in unseen.tolist() if j not in varying], int), schema
+    )
+    return replace(schema, empty=empty) if empty else schema
 
 
 def _declared_kinds(source: Source, declared: ColumnKinds) -> NDArray[np.int8]:

@@ -40,12 +40,11 @@ class Parametrised:
 
     @property
     def batch_shape(self) -> Shape:
-        return np.broadcast_shapes(
-            *(
-                value.shape[: value.ndim - self.domains[key].event_ndim]
-                for key, value in self.parameters.items()
-            )
-        )
+        shapes = {
+            value.shape[: value.ndim - self.domains[key].event_ndim]
+            for key, value in self.parameters.items()
+        } - {()}
+        return np.broadcast_shapes(*shapes) if len(shapes) > 1 else max(shapes, default=())
 
     def _require_one_of(self, *keys: str) -> None:
         if sum(key in self.parameters for key in keys) != 1:
