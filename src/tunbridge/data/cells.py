@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from tunbridge.data.spelling import Reading, folded, is_code, read_numbers, tidy
 from tunbridge.runtime.errors import DataNotice, InputError, quoted, warn
+from tunbridge.runtime.threads import in_parallel
 
 _PLAIN_NUMBER = r"^-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][+-]?[0-9]+)?$"
 _SMALL_OR_THOUSANDS = r"^(0|-?[1-9][0-9]{0,2}(\.[0-9]{3})?)$"
@@ -40,7 +41,8 @@ class FileCells:
         pointed = {name for name in plain if pc.any(pc.match_substring(texts[name], ".")).as_py()}
         pointed -= set(self.native_numbers)
         unclear = {name for name in pointed if _all_match(texts[name], _SMALL_OR_THOUSANDS)}
-        coded = {name: _distinct(texts[name]) for name in texts if name not in plain}
+        others = [name for name in texts if name not in plain]
+        coded = dict(zip(others, in_parallel(_distinct, [texts[n] for n in others]), strict=True))
 
         shown = {found.convention for _, values in coded.values() if (found := _numbers(values))}
         shown = shown - {None} | ({"."} if pointed - unclear else set())
@@ -81,8 +83,8 @@ def _blanks_as_null(column: pd.Series) -> Any:
 
 
 def _distinct(text: Any) -> tuple[Any, list[str]]:
-    codes, values = pd.factorize(text.to_pandas())
-    return codes, values.tolist()
+    values = pc.unique(text).drop_null()
+    return np.asarray(pc.index_in(text, values).fill_null(-1)), values.to_pylist()
 
 
 def _all_match(text: Any, pattern: str) -> bool:

@@ -97,7 +97,7 @@ def _parse(text: str, start: int, separator: str, width: int, quoting: bool) -> 
     content = text[start:].encode() + b"\n" * (not text.endswith(("\n", "\r")))
     try:
         return pyarrow.csv.read_csv(
-            io.BytesIO(content),
+            pa.BufferReader(content),
             pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=2**24),
             pyarrow.csv.ParseOptions(
                 delimiter=separator,
@@ -106,7 +106,7 @@ def _parse(text: str, start: int, separator: str, width: int, quoting: bool) -> 
                 ignore_empty_lines=False,
                 invalid_row_handler=on_uneven,
             ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
         )
     except pa.ArrowInvalid:
         if not uneven:

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from tunbridge.data.spelling import folded, read_numbers, tidy
 from tunbridge.runtime.errors import DataNotice, InputError, warn
+from tunbridge.runtime.threads import in_parallel
 
 ROWS_EXAMINED = 60
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?")
@@ -54,7 +55,7 @@ def tidy_sheet(columns: list[Any]) -> pd.DataFrame:
 
     The index keeps each row's number below the header, from 1.
     """
-    cells = [pc.utf8_trim_whitespace(column) for column in columns]
+    cells = in_parallel(pc.utf8_trim_whitespace, columns)
     blank, heading = np.ones((2, len(cells[0])), bool)
     for column in cells:
         blank &= np.asarray(pc.equal(column, ""))
@@ -66,13 +67,15 @@ def tidy_sheet(columns: list[Any]) -> pd.DataFrame:
         warn(DataNotice("Left out the last row, which holds totals."))
         rows = rows[:-1]
 
-    kept = {}
+    kept, unbroken = {}, len(rows) == rows.max(initial=0)
     for place, column in enumerate(cells):
         name = tidy(column[0].as_py())
         if name in kept:
             raise InputError(f"more than one column is named {name!r}.")
         if name or pc.any(pc.not_equal(column, "")).as_py():
-            kept[name or f"Unnamed: {place}"] = column.take(rows)
+            kept[name or f"Unnamed: {place}"] = (
+                column[1 : len(rows) + 1] if unbroken else column.take(rows)
+            )
     return pa.table(kept).to_pandas().set_axis(rows)
 
 

@@ -45,7 +45,7 @@ def for_each(
     threaded: bool = True,
 ) -> None:
     """Run `work` on every task, handing results to `collect` one at a time, in task order."""
-    if len(tasks) == 1 or not threaded or getattr(_this_thread, "busy", False):
+    if len(tasks) <= 1 or not threaded or getattr(_this_thread, "busy", False):
         for task in tasks:
             collect(work(task))
         return
