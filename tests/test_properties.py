@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -168,3 +169,29 @@ def test_inputs_are_left_alone_and_may_be_empty(model, blobs):
     with pytest.raises(NotFittedError):
         clone(model).score_samples(X)
     assert clone(model).fit(X, y).score_samples(X[:0]).shape == (0,)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(
+    "model",
+    [
+        tb.NaiveBayes(),
+        tb.NaiveBayes("categorical"),
+        tb.BayesClassifier(tb.Gaussian()),
+        tb.GaussianMixture(16, max_iter=2, tol=0),
+        tb.GaussianMixture(16, "diag", max_iter=2, tol=0),
+    ],
+    ids=repr,
+)
+def test_a_fit_needs_at_most_a_quarter_of_the_inputs_memory(model, order, rng, monkeypatch):
+    monkeypatch.setitem(os.environ, "TUNBRIDGE_THREADS", "2")  # each thread holds a block
+    X = np.asarray(rng.integers(8, size=(400_000, 16)), np.float64, order)
+    y = rng.integers(10, size=len(X))
+    clone(model).fit(X[:5000], y[:5000])  # compiling is not part of the fit
+    tracemalloc.start()
+    try:
+        clone(model).fit(X, y)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak <= X.nbytes / 4

@@ -59,7 +59,8 @@ class FileCells:
 
         for name, text in texts.items():
             if name in coded:
-                columns[name] = _from_distinct(name, *coded[name], mark)
+                codes, values = coded[name]
+                columns[name] = _from_distinct(name, codes, values, mark)
             else:
                 whole = not pc.any(pc.match_substring_regex(text, "[.eE]")).as_py()
                 columns[name] = text.cast(pa.int64() if whole else pa.float64()).to_pandas()

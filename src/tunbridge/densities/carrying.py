@@ -15,12 +15,12 @@ from tunbridge.dist.statistics import Counts, Moments, ratio
 from tunbridge.runtime.kernel import Floats
 
 
-def carried_parts(parts: tuple[Any, ...], size: int, old: Schema, new: Schema) -> tuple[Any, ...]:
-    """The statistics of `size` components, one for each of the new schema's parts."""
+def carried_parts(parts: tuple[Any, ...], old: Schema, new: Schema) -> tuple[Any, ...]:
+    """The statistics of each of the new schema's parts."""
     if np.array_equal(old.kinds, new.kinds) and old.levels == new.levels:
         return parts
     by_columns = {tuple(p.columns): summary for p, summary in zip(old.parts, parts, strict=True)}
-    columns = _Columns(parts, size, old)
+    columns = _Columns(parts, old)
     carried: list[Any] = []
     for part in new.parts:
         listed = part.columns.tolist()
@@ -36,8 +36,8 @@ def carried_parts(parts: tuple[Any, ...], size: int, old: Schema, new: Schema) -
 class _Columns:
     """Statistics taken apart by column."""
 
-    def __init__(self, parts: tuple[Any, ...], size: int, schema: Schema) -> None:
-        self._size, self._schema = size, schema
+    def __init__(self, parts: tuple[Any, ...], schema: Schema) -> None:
+        self._schema = schema
         self._counts: dict[int, Floats] = {}
         self._moments: dict[int, Floats] = {}
         for part, summary in zip(schema.parts, parts, strict=True):

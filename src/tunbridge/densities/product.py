@@ -181,5 +181,5 @@ class ProductFamily(Family):
                 f"Column {new.name(min(filled))!r} had no values until this batch, and a "
                 "covariance cannot take it up now. Fit again from the start."
             )
-        parts = carried_parts(statistics.parts, len(statistics.weight), old, new)
+        parts = carried_parts(statistics.parts, old, new)
         return replace(self, schema=new), ProductStatistics(statistics.weight, parts)
