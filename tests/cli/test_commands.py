@@ -153,6 +153,7 @@ def test_a_class_of_one_and_two_groups_are_scored_fairly(run):
     assert "'lone'" in printed.err
 
 
+@pytest.mark.skipif(pd.__version__ < "3", reason="older pandas refuses dates past 2262")
 def test_a_report_survives_dates_that_mean_never(run):
     frame = tb.read_table("t.csv")
     frame.assign(joined=frame.joined.where(frame.site > 0, "9999-12-31")).to_csv(
