@@ -180,7 +180,7 @@ class BayesClassifier(ClassifierMixin, TableModel):
         if (
             not self._is_provisional
             or counts.sum() >= ENOUGH_OF_A_CLASS
-            or not hasattr(self, "distributions_")
+            or not fit.components.sums_out_missing
         ):
             return None
         sizes = np.ceil(counts).astype(int)
@@ -261,7 +261,7 @@ class BayesClassifier(ClassifierMixin, TableModel):
         schema, components = table.schema, self.fit_.components
         if len(self.classes_) < 2:
             raise InputError("Evidence is for one class against another, and there is only one.")
-        if not hasattr(self, "distributions_"):
+        if not components.sums_out_missing:
             raise InputError("explain sums columns out, which another library's density cannot do.")
         if table.n_rows * schema.width > MOST_EXPLAINED_CELLS:
             raise InputError(
@@ -282,7 +282,7 @@ class BayesClassifier(ClassifierMixin, TableModel):
         index = table.source.index if table.source else None
         levels = [range(table.n_rows) if index is None else pd.Index(index).to_flat_index()]
         levels += list(self.classes_[found[:, :2].astype(int).T])
-        used = np.sort([j for part in schema.parts for j in part.columns.tolist()]).astype(int)
+        used = np.sort(schema.modelled_columns).astype(int)
         return pd.DataFrame(
             found[:, 2 + used],
             pd.MultiIndex.from_arrays(levels, names=["row", "for", "against"]),

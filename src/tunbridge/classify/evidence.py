@@ -32,7 +32,7 @@ def column_evidence(components: Components, block: Table, ours: Ints, theirs: In
         return our_terms - their_terms
 
     schema = block.schema
-    used = [j for part in schema.parts for j in part.columns.tolist()]
+    used = schema.modelled_columns
     if len(used) > MOST_DEPENDENT_COLUMNS:
         raise TooManyColumns(
             f"Evidence among dependent columns is limited to {MOST_DEPENDENT_COLUMNS} columns, and "

@@ -60,9 +60,11 @@ class Holdout:
         importance = restored[sample.labels] * sample.weights.sum() / unit
         folds, n_held_out = [], 0.0
         for held in shares[shares.any(axis=1)]:
+            if n_held_out >= _ENOUGH_HELD_OUT:
+                break
             kept = _weighted(sample, sample.weights - held)
             learnable = kept.group_weights[sample.labels] > 0
-            if n_held_out < _ENOUGH_HELD_OUT and (held * learnable).any():
+            if (held * learnable).any():
                 folds.append(Fold(kept, _weighted(sample, held * importance * learnable)))
                 n_held_out += min(held.sum() / unit, len(held) / 2)
         everything = sample if len(rows) == training.table.n_rows else training

@@ -138,9 +138,7 @@ def _kind_of(source: Source, column: int) -> Kind:
         return Kind.CATEGORICAL
 
     occurrences = cells.occurrences()
-    filled = [
-        i for i, value in enumerate(cells.values) if str(value).strip().lower() not in NO_VALUE
-    ]
+    filled = [i for i, value in enumerate(cells.values) if _is_filled(value)]
     if not filled:
         return Kind.GAUSSIAN
     n_filled = occurrences[filled].sum()
@@ -172,6 +170,10 @@ def _kind_of(source: Source, column: int) -> Kind:
     return Kind.CATEGORICAL
 
 
+def _is_filled(value: Any) -> bool:
+    return str(value).strip().lower() not in NO_VALUE
+
+
 def _is_numbering(cells: NDArray[Any], named_as_identifier: bool, width: int) -> bool:
     """Whether numbers only name their rows: 1 to n in some order, or called an ID and distinct."""
     n_rows, head = len(cells), cells[:_EXAMINED]
@@ -188,7 +190,7 @@ def _is_numbering(cells: NDArray[Any], named_as_identifier: bool, width: int) ->
 def _holds_dates(cells: Cells) -> bool:
     if not isinstance(cells, Coded):
         return cells.dtype.kind == "M"
-    values = [v for v in cells.values[:200] if str(v).strip().lower() not in NO_VALUE]
+    values = [v for v in cells.values[:200] if _is_filled(v)]
     return not cells.declared and 2 * sum(map(looks_like_date, values)) > len(values)
 
 

@@ -86,6 +86,11 @@ class Schema:
         texts = [Part(Form.WORDS, np.array([j])) for j in self.columns_of(Kind.TEXT)]
         return tuple(part for part in shared + texts if len(part.columns))
 
+    @property
+    def modelled_columns(self) -> list[int]:
+        """The columns that some part holds, in the parts' order."""
+        return [j for part in self.parts for j in part.columns.tolist()]
+
     @cached_property
     def plain(self) -> bool:
         """Whether every column is a number to be used as it stands."""

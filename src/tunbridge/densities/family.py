@@ -43,6 +43,11 @@ class Components(ABC):
         """Whether a maximum-likelihood spread was zero, and had to be raised."""
         return False
 
+    @property
+    def sums_out_missing(self) -> bool:
+        """Whether rows with missing cells can be scored, as evidence and marginals need."""
+        return True
+
     @abstractmethod
     def score(self, block: Table, chosen: slice = ALL) -> Floats:
         """Log densities, components by rows, less `log_base`. The array is the caller's own."""

@@ -73,6 +73,10 @@ class _ForeignComponents(Components):
             "BIC needs a count of parameters, which this density lacks: set n_components."
         )
 
+    @property
+    def sums_out_missing(self) -> bool:
+        return False
+
     def score(self, block: Table, chosen: slice = ALL) -> Floats:
         scores = np.full((len(self.estimators[chosen]), block.n_rows), -np.inf)
         for k, estimator in enumerate(self.estimators[chosen]):

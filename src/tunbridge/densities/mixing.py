@@ -60,6 +60,10 @@ class Mixtures(Components):
     def singular(self) -> bool:
         return self.inner.singular
 
+    @property
+    def sums_out_missing(self) -> bool:
+        return self.inner.sums_out_missing
+
     @cached_property
     def spans(self) -> list[slice]:
         """Where each mixture's components stand."""

@@ -80,7 +80,7 @@ def _thinned(source: Source) -> Source:
 
 def _strengths(model: BayesClassifier, rows: Source | None) -> dict[Any, float]:
     """The mean size of each column's evidence, strongest first, on `rows` or on draws."""
-    if len(model.classes_) < 2 or not hasattr(model, "distributions_"):
+    if len(model.classes_) < 2 or not model.fit_.components.sums_out_missing:
         return {}
     try:
         evidence = model.explain(
@@ -105,7 +105,7 @@ def _density_section(model: TableModel, names: list[Any], rows: Source | None) -
         "noun": noun,
         "shares": list(zip(labels, weights, strict=True))[:_MOST_LISTED],
     }
-    if not hasattr(model, "distributions_"):  # another library's density may refuse missing cells
+    if not components.sums_out_missing:
         return section
 
     places = {name: j for j, name in enumerate(model.columns_)}
