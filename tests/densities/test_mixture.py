@@ -247,3 +247,9 @@ def test_impute_keeps_time_zones_and_invents_no_column(container):
 def test_a_long_run_of_gaps_does_not_make_a_constant_vary(rng):
     X = np.column_stack([rng.normal(size=40_000), np.repeat([np.nan, 1.7e9], 20_000)])
     assert_allclose(tb.Gaussian().fit(X).covariance_, np.diag([X[:, 0].var(), 0]))
+
+
+@pytest.mark.parametrize("row", [{"a": 2.0, "b": np.nan}, {"a": [2.0], "b": [np.nan]}])
+def test_impute_takes_one_row_as_cells_or_as_columns(row):
+    model = tb.GaussianMixture(1).fit({"a": [1, 2, 3.0], "b": [2, 3, 7.0]})
+    assert model.impute(row).to_dict("list") == {"a": [2.0], "b": [pytest.approx(4)]}

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tunbridge.data.encoding import aligned, find_columns
 from tunbridge.data.numbers import gather
 from tunbridge.data.schema import Form, Kind, Schema
-from tunbridge.data.source import read
+from tunbridge.data.source import frame_of_mapping, read
 from tunbridge.data.table import Table
 from tunbridge.runtime.kernel import Floats
 
@@ -52,7 +52,7 @@ def filled(X: Any, schema: Schema, reals: Floats) -> Any:
         if place is not None and gaps[:, j].any() and j not in schema.empty
     }
     if isinstance(X, pd.DataFrame | pd.Series | dict | list):
-        frame = pd.DataFrame(X if source.n_rows > 1 or not isinstance(X, dict) else [X], copy=True)
+        frame = frame_of_mapping(X) if isinstance(X, dict) else pd.DataFrame(X, copy=True)
         for place, cells in changed.items():
             zone = getattr(frame.dtypes.iloc[place], "tz", None)
             frame.isetitem(

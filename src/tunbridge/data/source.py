@@ -100,7 +100,7 @@ def read(X: Any) -> Source:
     if isinstance(X, pd.Series):
         return replace(_from_pandas(X.to_frame()), names=None if X.name is None else (X.name,))
     if isinstance(X, dict):
-        return _from_mapping(X)
+        return _from_pandas(frame_of_mapping(X))
     if isinstance(X, list) and X and all(isinstance(row, dict) for row in X):
         return _from_pandas(pd.DataFrame(X))
     if hasattr(X, "__arrow_c_stream__"):
@@ -180,13 +180,13 @@ def _from_array(X: Any) -> Source:
     return Source(len(array), array.shape[1], cells, bare_text=bare_text)
 
 
-def _from_mapping(columns: dict[Hashable, Any]) -> Source:
+def frame_of_mapping(columns: dict[Hashable, Any]) -> pd.DataFrame:
+    """From a dictionary of columns, or of one row's cells."""
     try:
         one_row = all(np.ndim(value) == 0 for value in columns.values())
-        frame = pd.DataFrame([columns] if one_row else columns)
+        return pd.DataFrame([columns] if one_row else columns)
     except ValueError:
         raise InputError("The columns of X differ in length.") from None
-    return _from_pandas(frame)
 
 
 def _from_pandas(frame: pd.DataFrame) -> Source:
