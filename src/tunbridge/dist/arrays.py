@@ -1,6 +1,8 @@
 """The array namespace that densities are written against: NumPy, or JAX for JAX values."""
 
 import sys
+from collections.abc import Callable
+from importlib import import_module
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,8 +17,20 @@ def is_jax(value: object) -> bool:
     return jax is not None and isinstance(value, jax.Array)
 
 
-def as_floats(value: object) -> Array:
-    return value if is_jax(value) else np.asarray(value, dtype=np.float64)
+def holds_jax(value: object) -> bool:
+    """Whether this is a JAX value, a wrapper of one, or a nested list that has either."""
+    if isinstance(value, list | tuple):
+        return "jax" in sys.modules and any(map(holds_jax, value))
+    return is_jax(value) or hasattr(type(value), "__jax_array__")
+
+
+def as_floats(value: Any) -> Array:
+    if not holds_jax(value):
+        return np.asarray(value, dtype=np.float64)
+    if isinstance(value, list | tuple):
+        return import_module("jax.numpy").stack([as_floats(item) for item in value])
+    array = value if is_jax(value) else value.__jax_array__()
+    return array if array.dtype.kind == "f" else array.astype(float)
 
 
 class Namespace:
@@ -30,13 +44,33 @@ class Namespace:
         return getattr(self._arrays, name)
 
 
+class _ByArguments:
+    """A module whose functions stay on NumPy until an argument is a JAX value.
+
+    Terms that hold only data are then worked out once, not at every gradient.
+    """
+
+    def __init__(self, plain: Any, jax_module: str) -> None:
+        self._plain, self._jax_module = plain, jax_module
+
+    def __getattr__(self, name: str) -> Any:
+        plain = getattr(self._plain, name)
+        if name == "linalg":
+            return _ByArguments(plain, "jax.numpy.linalg")
+        return self._choosing(name, plain) if callable(plain) else plain
+
+    def _choosing(self, name: str, plain: Callable[..., Array]) -> Callable[..., Array]:
+        def function(*args: Any, **kwargs: Any) -> Array:
+            if holds_jax((args, list(kwargs.values()))):
+                return getattr(import_module(self._jax_module), name)(*args, **kwargs)
+            return plain(*args, **kwargs)
+
+        return function
+
+
 NUMPY = Namespace(np, scipy.special)
+MIXED = Namespace(_ByArguments(np, "jax.numpy"), _ByArguments(scipy.special, "jax.scipy.special"))
 
 
 def namespace(*values: object) -> Namespace:
-    if not any(map(is_jax, values)):
-        return NUMPY
-    import jax.numpy
-    import jax.scipy.special
-
-    return Namespace(jax.numpy, jax.scipy.special)
+    return MIXED if any(map(is_jax, values)) else NUMPY

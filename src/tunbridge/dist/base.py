@@ -1,7 +1,9 @@
 """What every distribution offers, and what is derived once for all of them."""
 
+import dataclasses
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, TypeAlias
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
@@ -13,10 +15,16 @@ from tunbridge.runtime.settings import Seed, generator
 Shape: TypeAlias = tuple[int, ...]
 
 
+def _listed(held: Any) -> "tuple[Parametrised, ...]":
+    return held if isinstance(held, tuple) else (held,)
+
+
 class Parametrised:
     """A frozen dataclass whose fields are arrays, each held to a domain and broadcast together."""
 
     domains: ClassVar[dict[str, Support]]
+    parts: ClassVar[dict[str, int]] = {}
+    """Fields that hold distributions, with the number of their last batch axes that this uses up."""
 
     def __post_init__(self) -> None:
         name = type(self).__name__
@@ -30,7 +38,7 @@ class Parametrised:
         try:
             self.batch_shape  # noqa: B018
         except ValueError:
-            shapes = ", ".join(f"{key} {value.shape}" for key, value in self.parameters.items())
+            shapes = ", ".join(f"{key} {value.shape}" for key, value, _ in self.leaves())
             raise InputError(f"{name}: the shapes do not broadcast: {shapes}.") from None
 
     @property
@@ -43,19 +51,48 @@ class Parametrised:
         shapes = {
             value.shape[: value.ndim - self.domains[key].event_ndim]
             for key, value in self.parameters.items()
-        } - {()}
+        }
+        for key, used in self.parts.items():
+            shapes |= {part.batch_shape[: -used or None] for part in _listed(getattr(self, key))}
+        shapes -= {()}
         return np.broadcast_shapes(*shapes) if len(shapes) > 1 else max(shapes, default=())
+
+    def leaves(self) -> Iterator[tuple[str, Array, Support]]:
+        """The name, value and domain of every parameter, those of its parts included."""
+        for key, value in self.parameters.items():
+            yield key, value, self.domains[key]
+        for key in self.parts:
+            for part in _listed(getattr(self, key)):
+                yield from part.leaves()
+
+    def map(self, change: Callable[[Array, int], Array], used: int = 0) -> Self:
+        """A copy with each leaf replaced by `change(leaf, number of its non-batch axes)`."""
+        fields: dict[str, Any] = {
+            key: change(value, self.domains[key].event_ndim + used)
+            for key, value in self.parameters.items()
+        }
+        for key, own in self.parts.items():
+            held = getattr(self, key)
+            changed = tuple(part.map(change, used + own) for part in _listed(held))
+            fields[key] = changed if isinstance(held, tuple) else changed[0]
+        return dataclasses.replace(self, **fields)  # type: ignore[type-var]
 
     def _require_one_of(self, *keys: str) -> None:
         if sum(key in self.parameters for key in keys) != 1:
             raise InputError(f"{type(self).__name__} takes exactly one of {' and '.join(keys)}.")
 
     def _namespace(self, *values: Array) -> Namespace:
-        return namespace(*values, *self.parameters.values())
+        return namespace(*values, *(leaf for _, leaf, _ in self.leaves()))
 
 
 class Distribution(Parametrised, ABC):
     """An immutable batch of distributions of one family."""
+
+    location_scale: ClassVar[bool] = False
+    """Whether the unconstrained value is `loc + scale * x`, with x free of both."""
+
+    sums_out_gaps: ClassVar[bool] = False
+    """Whether `log_prob` sums out the NaN cells of an event."""
 
     @property
     @abstractmethod
@@ -73,6 +110,12 @@ class Distribution(Parametrised, ABC):
     def event_shape(self) -> Shape:
         return ()
 
+    @property
+    def is_normalised(self) -> bool:
+        """Whether `log_prob` integrates to 1, as evidence needs."""
+        parts = (part for key in self.parts for part in _listed(getattr(self, key)))
+        return all(part.is_normalised for part in parts if isinstance(part, Distribution))
+
     def log_prob(self, value: Array) -> Array:
         """The log density at `value`: minus infinity outside the support, NaN at NaN."""
         value = as_floats(value)
@@ -85,6 +128,11 @@ class Distribution(Parametrised, ABC):
         with np.errstate(all="ignore"):  # whatever is computed outside the support is discarded
             outside = xp.where(xp.any(xp.isnan(value), axis=axes), xp.nan, -xp.inf)
             return xp.where(self.support.contains(value), self._log_prob(xp, value), outside)[()]
+
+    def log_prob_inside(self, value: Array) -> Array:
+        """`log_prob`, for floats known to lie in the support."""
+        with np.errstate(all="ignore"):
+            return self._log_prob(self._namespace(value), value)
 
     def sample(self, shape: int | Shape = (), random_state: Seed = None) -> Any:
         """Draws, of shape `shape + batch_shape + event_shape`."""

@@ -27,6 +27,7 @@ class Normal(ExponentialFamily[Moments]):
 
     domains: ClassVar = {"loc": support.real, "scale": support.positive}
     support: ClassVar = support.real
+    location_scale: ClassVar = True
 
     @property
     def mean(self) -> Array:
@@ -58,6 +59,7 @@ class LogNormal(ExponentialFamily[Moments]):
 
     domains: ClassVar = Normal.domains
     support: ClassVar = support.positive
+    location_scale: ClassVar = True
 
     @property
     def _logged(self) -> Normal:

@@ -2,23 +2,37 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
 
 from tunbridge.dist.arrays import Array, Namespace, namespace
 
 _ROUNDING = 1e-6  # loose enough for values that passed through float32
 
 
+Form: TypeAlias = Literal[
+    "box", "ordered", "simplex", "positive definite", "correlation", "correlation factor", "other"
+]
+
+
 @dataclass(frozen=True)
 class Support:
-    """A named set. Its members take up the last `event_ndim` axes of an array."""
+    """A named set. Its members take up the last `event_ndim` axes of an array.
+
+    The form and the bounds choose the transform that a program samples through. A box holds every
+    array whose entries lie within the bounds, and an ordered set every such vector that rises. A
+    bound of None is no bound. Those of a discrete box are its least and greatest members.
+    """
 
     name: str
     _test: Callable[[Namespace, Array], Array] = field(repr=False, compare=False)
     event_ndim: int = 0
     discrete: bool = False
+    form: Form = "box"
+    low: Array = field(default=None, compare=False)
+    high: Array = field(default=None, compare=False)
 
     def contains(self, value: Array) -> Array:
-        return self._test(namespace(value), value)
+        return self._test(namespace(value, self.low, self.high), value)
 
 
 def _is_count(xp: Namespace, x: Array) -> Array:
@@ -37,13 +51,13 @@ def _is_symmetric(xp: Namespace, x: Array) -> Array:
 
 real = Support("finite", lambda xp, x: xp.isfinite(x))
 log_weight = Support("a number", lambda xp, x: ~xp.isnan(x))
-positive = Support("positive", lambda xp, x: (x > 0) & (x < xp.inf))
-non_negative = Support("0 or more", lambda xp, x: (x >= 0) & (x < xp.inf))
-unit_interval = Support("between 0 and 1", lambda xp, x: (x >= 0) & (x <= 1))
-boolean = Support("0 or 1", lambda xp, x: (x == 0) | (x == 1), discrete=True)
-count = Support("a whole number, 0 or more", _is_count, discrete=True)
-simplex = Support("probabilities that sum to 1", _is_on_simplex, event_ndim=1)
-symmetric = Support("a symmetric matrix", _is_symmetric, event_ndim=2)
+positive = Support("positive", lambda xp, x: (x > 0) & (x < xp.inf), low=0.0)
+non_negative = Support("0 or more", lambda xp, x: (x >= 0) & (x < xp.inf), low=0.0)
+unit_interval = Support("between 0 and 1", lambda xp, x: (x >= 0) & (x <= 1), low=0.0, high=1.0)
+boolean = Support("0 or 1", lambda xp, x: (x == 0) | (x == 1), discrete=True, low=0, high=1)
+count = Support("a whole number, 0 or more", _is_count, discrete=True, low=0)
+simplex = Support("probabilities that sum to 1", _is_on_simplex, event_ndim=1, form="simplex")
+symmetric = Support("a symmetric matrix", _is_symmetric, event_ndim=2, form="other")
 
 
 def vector_of(entries: Support) -> Support:
@@ -52,6 +66,8 @@ def vector_of(entries: Support) -> Support:
         lambda xp, x: xp.all(entries.contains(x), axis=-1),
         event_ndim=1,
         discrete=entries.discrete,
+        low=entries.low,
+        high=entries.high,
     )
 
 
@@ -60,6 +76,8 @@ def below(size: int) -> Support:
         f"a whole number from 0 to {size - 1}",
         lambda xp, x: _is_count(xp, x) & (x < size),
         discrete=True,
+        low=0,
+        high=size - 1,
     )
 
 
@@ -69,4 +87,7 @@ def counts_summing_to(total: Array) -> Support:
         lambda xp, x: xp.all(_is_count(xp, x), axis=-1) & (xp.sum(x, axis=-1) == total),
         event_ndim=1,
         discrete=True,
+        form="other",
+        low=0,
+        high=total,
     )

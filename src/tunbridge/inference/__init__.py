@@ -1,0 +1,1 @@
+"""The methods that turn a program into a posterior."""

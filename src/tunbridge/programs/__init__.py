@@ -1,0 +1,1 @@
+"""Programs: plain functions that sample and observe, and the ways in which they are run."""
