@@ -1,6 +1,5 @@
 import tracemalloc
 
-import arviz as az
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -9,12 +8,12 @@ from scipy.signal import lfilter
 from tunbridge.posterior import convergence
 
 ARVIZ = {
-    convergence.r_hat: az.rhat,
-    convergence.ess_bulk: lambda x: az.ess(x, method="bulk"),
-    convergence.ess_tail: lambda x: az.ess(x, method="tail", prob=(0.05, 0.95)),
-    convergence.ess_mean: lambda x: az.ess(x, method="mean"),
-    convergence.mcse_mean: lambda x: az.mcse(x, method="mean"),
-    convergence.mcse_sd: lambda x: az.mcse(x, method="sd"),
+    convergence.r_hat: lambda az, x: az.rhat(x),
+    convergence.ess_bulk: lambda az, x: az.ess(x, method="bulk"),
+    convergence.ess_tail: lambda az, x: az.ess(x, method="tail", prob=(0.05, 0.95)),
+    convergence.ess_mean: lambda az, x: az.ess(x, method="mean"),
+    convergence.mcse_mean: lambda az, x: az.mcse(x, method="mean"),
+    convergence.mcse_sd: lambda az, x: az.mcse(x, method="sd"),
 }
 
 
@@ -43,15 +42,14 @@ def awkward_columns(rng, shape):
 @pytest.mark.filterwarnings("ignore::RuntimeWarning:arviz")
 @pytest.mark.parametrize("shape", [(4, 1000), (3, 333), (1, 200), (2, 11), (4, 6), (2, 4), (4, 3)])
 @pytest.mark.parametrize("measure", ARVIZ, ids=lambda measure: measure.__name__)
-def test_measures_equal_arvizs(measure, shape, rng, monkeypatch):
-    monkeypatch.setattr(az.Numba, "numba_flag", False)
+def test_measures_equal_arvizs(measure, shape, rng, az):
     draws = awkward_columns(rng, shape)
-    expected = [float(ARVIZ[measure](column)) for column in np.moveaxis(draws, 2, 0)]
+    expected = [float(ARVIZ[measure](az, column)) for column in np.moveaxis(draws, 2, 0)]
     assert_allclose(measure(draws), expected, rtol=1e-8)
 
 
 def test_mixing_is_the_three_measures(rng):
-    draws = awkward_columns(rng, (4, 100))
+    draws = awkward_columns(rng, (4, 100))[..., :-2]  # neither constant nor absent
     for name, values in convergence.mixing(draws)._asdict().items():
         assert_allclose(values, getattr(convergence, name)(draws))
 
@@ -75,8 +73,7 @@ def test_chains_stuck_apart_disagree():
     assert convergence.r_hat(np.repeat([[1.0], [2.0]], 100, axis=1)) > 10
 
 
-def test_bfmi_equals_arvizs(rng, monkeypatch):
-    monkeypatch.setattr(az.Numba, "numba_flag", False)
+def test_bfmi_equals_arvizs(rng, az):
     energy = autoregression(rng, 0.7, (4, 300))
     assert_allclose(convergence.bfmi(energy), az.bfmi(energy))
 

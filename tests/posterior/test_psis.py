@@ -1,4 +1,3 @@
-import arviz as az
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -7,7 +6,7 @@ from tunbridge.posterior.psis import k_hat_limit, smooth
 
 
 @pytest.mark.parametrize(("n_draws", "efficiency"), [(4000, 1.0), (1000, 0.3), (40, 1.0)])
-def test_weights_and_k_hat_equal_arvizs(n_draws, efficiency, rng):
+def test_weights_and_k_hat_equal_arvizs(n_draws, efficiency, rng, az):
     ratios = rng.normal(size=(2, 20, n_draws)) * np.geomspace(0.01, 8, 20)[:, None]
     ratios[0, :, ::7] = -np.inf
     weights, k_hat = smooth(ratios, efficiency)
@@ -16,7 +15,7 @@ def test_weights_and_k_hat_equal_arvizs(n_draws, efficiency, rng):
     assert_allclose(k_hat, expected_k_hat, atol=1e-8)
 
 
-def test_repeated_draws_give_arvizs_k_hat(rng):
+def test_repeated_draws_give_arvizs_k_hat(rng, az):
     ratios = rng.normal(size=(10, 1000)).repeat(4, axis=1)
     assert_allclose(smooth(ratios)[1], az.psislw(ratios)[1], atol=1e-8)
 

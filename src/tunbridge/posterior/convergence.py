@@ -2,7 +2,7 @@
 
 The definitions are those of Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021). Each public
 function takes draws indexed by chain, draw and any further axes, and returns a value for each
-element. An element with a NaN among its draws gets NaN, as do chains of fewer than four draws.
+element. Chains of fewer than four draws get NaN; so, except in `mixing`, do draws that hold one.
 
 Inside, a block of elements is indexed by element, chain and draw, so that every sort and transform
 runs along contiguous memory.
@@ -22,6 +22,7 @@ from tunbridge.runtime.kernel import Floats
 from tunbridge.runtime.threads import in_parallel, spans
 
 FEWEST_DRAWS = 4
+ROUNDING = 64 * np.finfo(float).eps  # relative; a constant that is computed varies by less
 _BLOCK_VALUES = 2**15  # a block and its temporaries stay in cache
 _TAILS = (0.05, 0.95)
 _FIRST_LAGS = 24  # a chain that mixes well has forgotten its past by then
@@ -34,8 +35,13 @@ class Mixing(NamedTuple):
 
 
 def mixing(draws: ArrayLike) -> Mixing:
-    """R-hat and both effective sample sizes, for the price of one ranking."""
-    return Mixing(*_by_element(draws, _Block.r_hat, _Block.ess_bulk, _Block.ess_tail))
+    """R-hat and both effective sample sizes, for the price of one ranking, as a fit is judged.
+
+    NaN is a variable's absence from a draw, and ranks below every value, so chains must also agree
+    on how often it is present. An element that varies by no more than rounding gets NaN throughout.
+    """
+    measures = _Block.r_hat, _Block.ess_bulk, _Block.ess_tail
+    return Mixing(*_by_element(draws, *measures, prepare=_as_judged))
 
 
 def r_hat(draws: ArrayLike) -> Floats:
@@ -85,19 +91,32 @@ def element_blocks(draws: NDArray[Any]) -> list[NDArray[Any]]:
     return [flat[..., span] for span in spans(flat.shape[2], width)]
 
 
-def _by_element(draws: ArrayLike, *measures: Callable[["_Block"], Floats]) -> Sequence[Floats]:
+def _by_element(
+    draws: ArrayLike,
+    *measures: Callable[["_Block"], Floats],
+    prepare: Callable[[Floats], Floats] = lambda chains: chains,
+) -> Sequence[Floats]:
     draws = np.asarray(draws)
 
     def measure_block(part: NDArray[Any]) -> Floats:
         if part.shape[1] < FEWEST_DRAWS or not part.size:
             return np.full((len(measures), part.shape[2]), np.nan)
-        block = _Block(np.ascontiguousarray(part.transpose(2, 0, 1), dtype=float))
         with np.errstate(all="ignore"):
+            block = _Block(prepare(np.ascontiguousarray(part.transpose(2, 0, 1), dtype=float)))
             found = [measure(block) for measure in measures]
         return np.where(np.isnan(block.chains).any(axis=(1, 2)), np.nan, found)
 
     found = np.hstack(in_parallel(measure_block, element_blocks(draws)))
     return list(found.reshape(len(measures), *draws.shape[2:]))
+
+
+def _as_judged(chains: Floats) -> Floats:
+    if (absent := np.isnan(chains)).any():
+        largest = np.fmax.reduce(np.abs(chains), axis=(1, 2), keepdims=True)
+        chains = np.where(absent, -1 - 2 * largest, chains)
+    low, high = chains.min(axis=(1, 2), keepdims=True), chains.max(axis=(1, 2), keepdims=True)
+    is_constant = (high == low) | (high - low < ROUNDING * np.abs(high))
+    return np.where(is_constant, np.nan, chains) if is_constant.any() else chains
 
 
 class _Block:
