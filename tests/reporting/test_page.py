@@ -1,6 +1,4 @@
-import base64
 import re
-from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -15,16 +13,8 @@ from tunbridge.classify.evaluation import Evaluation
 from tunbridge.reporting.marginals import marginals
 
 
-def page_and_figures(model, folder, *rows):
-    """The HTML, and the text in each of its images."""
-    tb.report(model, folder / "report.html", *rows)
-    page = (folder / "report.html").read_text()
-    images = re.findall(r'src="data:image/svg\+xml;base64,([^"]+)"', page)
-    return page, [" ".join(ElementTree.fromstring(base64.b64decode(i)).itertext()) for i in images]
-
-
-def test_a_classifiers_page_is_complete_and_self_contained(mixed, tmp_path):
-    page, figures = page_and_figures(tb.BayesClassifier().fit(*mixed), tmp_path, *mixed)
+def test_a_classifiers_page_is_complete_and_self_contained(mixed, page_and_figures):
+    page, figures = page_and_figures(tb.BayesClassifier().fit(*mixed), *mixed)
     assert re.findall("<h2>(.*)</h2>", page)[:4] == [
         "Calibration",
         "Confusion",
@@ -35,11 +25,11 @@ def test_a_classifiers_page_is_complete_and_self_contained(mixed, tmp_path):
     assert not re.search(r"https?:|<script|<link", page)
 
 
-def test_users_text_stays_text(mixed, tmp_path):
+def test_users_text_stays_text(mixed, page_and_figures):
     X, y = mixed
     labels = np.where(y == "yes", "<script>", "_$\\frac{$ 猫\x01")
     X = X.rename(columns={"height": "<b>{{ 7*7 }}"})
-    page, figures = page_and_figures(tb.NaiveBayes().fit(X, labels), tmp_path, X, labels)
+    page, figures = page_and_figures(tb.NaiveBayes().fit(X, labels), X, labels)
     assert "<script" not in page
     assert "&lt;b&gt;{{ 7*7 }}" in page
     assert "<script>" in figures[3]
@@ -56,16 +46,16 @@ def test_users_text_stays_text(mixed, tmp_path):
         (tb.BayesClassifier(KernelDensity()), 0),
     ],
 )
-def test_any_model_has_a_page_without_data(model, n_figures, blobs, tmp_path):
+def test_any_model_has_a_page_without_data(model, n_figures, blobs, page_and_figures):
     X = np.abs(blobs[0])
     X = scipy.sparse.csr_array(X) if isinstance(model, tb.NaiveBayes) else X
-    assert len(page_and_figures(model.fit(X, blobs[1]), tmp_path)[1]) == n_figures
+    assert len(page_and_figures(model.fit(X, blobs[1]))[1]) == n_figures
 
 
-def test_many_classes_list_their_commonest_mistakes(rng, tmp_path):
+def test_many_classes_list_their_commonest_mistakes(rng, page_and_figures):
     y = np.arange(400) % 40
     X = (y + rng.normal(size=400))[:, None]
-    assert "<th>Predicted</th>" in page_and_figures(tb.NaiveBayes().fit(X, y), tmp_path, X, y)[0]
+    assert "<th>Predicted</th>" in page_and_figures(tb.NaiveBayes().fit(X, y), X, y)[0]
 
 
 def test_curves_are_the_models_marginals(blobs):

@@ -1,0 +1,93 @@
+"""What the page about a classifier or a density holds."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tunbridge.classify.bayes import BayesClassifier
+from tunbridge.classify.evaluation import Evaluation
+from tunbridge.classify.evidence import TooManyColumns
+from tunbridge.data.encoding import encode
+from tunbridge.data.source import Source, read
+from tunbridge.densities.base import TableModel
+from tunbridge.densities.mixing import Mixtures
+from tunbridge.reporting import table_plots
+from tunbridge.reporting.marginals import marginals
+from tunbridge.reporting.style import styled
+from tunbridge.reporting.words import describe
+
+_MOST_ROWS, _MOST_CELLS = 1000, 2**23  # on which evidence is averaged
+_MOST_BARS, _MOST_PANELS, _MOST_LISTED, _MOST_CONFUSED = 20, 12, 200, 30
+
+
+def contents(model: TableModel, X: Any, evaluations: Sequence[Evaluation]) -> dict[str, Any]:
+    """The figures show the last of `evaluations`."""
+    kinds = model.columns_
+    rows = None if X is None else _thinned(read(X))
+    page: dict[str, Any] = {
+        "description": describe(model),
+        "evaluations": evaluations,
+        "columns": list(kinds.items())[:_MOST_LISTED],
+        "n_columns": len(kinds),
+    }
+    with styled():
+        if evaluations:
+            page["calibration"] = table_plots.calibration(evaluations[-1])
+            if len(evaluations[-1].classes) <= _MOST_CONFUSED:
+                page["confusion"] = table_plots.confusion(evaluations[-1])
+        ranked = list(kinds)
+        if isinstance(model, BayesClassifier) and (strengths := _strengths(model, rows)):
+            ranked = list(strengths)[:_MOST_BARS]
+            page["evidence"] = table_plots.evidence(
+                ranked, np.array([strengths[name] for name in ranked])
+            )
+        page |= _density_section(model, ranked[:_MOST_PANELS], rows)
+    return page
+
+
+def _thinned(source: Source) -> Source:
+    most = max(min(_MOST_ROWS, _MOST_CELLS // max(source.width, 1)), 1)
+    return source.take(np.random.default_rng(0).permutation(source.n_rows)[:most])
+
+
+def _strengths(model: BayesClassifier, rows: Source | None) -> dict[Any, float]:
+    """The mean size of each column's evidence, strongest first, on `rows` or on draws."""
+    if len(model.classes_) < 2 or not model.fit_.components.sums_out_missing:
+        return {}
+    try:
+        evidence = model.explain(
+            rows or _thinned(read(model.sample(_MOST_ROWS, random_state=0)[0]))
+        )
+    except TooManyColumns:
+        return {}
+    sizes = evidence.abs().replace(np.inf, np.nan).mean().fillna(0.0)
+    return sizes.sort_values(ascending=False, kind="stable").to_dict()
+
+
+def _density_section(model: TableModel, names: list[Any], rows: Source | None) -> dict[str, Any]:
+    schema, components = model.fit_.schema, model.fit_.components
+    if isinstance(model, BayesClassifier):
+        noun, labels, weights = "Class", model.classes_.tolist(), model.class_prior_
+    elif isinstance(components, Mixtures):
+        noun, weights, components = "Component", components.weights, components.inner
+        labels = list(range(components.size))
+    else:
+        noun, labels, weights = "Density", ["all rows"], np.ones(1)
+    section: dict[str, Any] = {
+        "noun": noun,
+        "shares": list(zip(labels, weights, strict=True))[:_MOST_LISTED],
+    }
+    if not components.sums_out_missing:
+        return section
+
+    places = {name: j for j, name in enumerate(model.columns_)}
+    block = None if rows is None else encode(rows, schema, type(model).__name__).take(slice(None))
+    panels = marginals(components, schema, weights, [places[name] for name in names], block)
+    series = sorted(np.argsort(-weights, kind="stable")[: table_plots.MOST_SERIES].tolist())
+    if panels:
+        section |= {
+            "densities": table_plots.densities(panels, labels, series),
+            "n_series": len(series),
+        }
+    return section
