@@ -8,6 +8,8 @@ from typing import Any, ClassVar, Self, TypeAlias
 import numpy as np
 
 from tunbridge.dist.arrays import Array, Namespace, as_floats, is_jax, namespace
+from tunbridge.dist.control import never, patched
+from tunbridge.dist.logspace import Tails
 from tunbridge.dist.support import Support
 from tunbridge.runtime.errors import InputError
 from tunbridge.runtime.settings import Seed, generator
@@ -19,12 +21,19 @@ def _listed(held: Any) -> "tuple[Parametrised, ...]":
     return held if isinstance(held, tuple) else (held,)
 
 
+def _padded(leaf: Array, ndim: int) -> Array:
+    return leaf if leaf.ndim >= ndim else leaf.reshape((1,) * (ndim - leaf.ndim) + leaf.shape)
+
+
 class Parametrised:
     """A frozen dataclass whose fields are arrays, each held to a domain and broadcast together."""
 
     domains: ClassVar[dict[str, Support]]
     parts: ClassVar[dict[str, int]] = {}
-    """Fields that hold distributions, with the number of their last batch axes that this uses up."""
+    """Fields that hold distributions, with how many of their last batch axes this uses up.
+
+    Every leaf of such a part is given those axes, so that a new leading axis is a batch axis.
+    """
 
     def __post_init__(self) -> None:
         name = type(self).__name__
@@ -35,6 +44,12 @@ class Parametrised:
                 continue  # a traced value has no number to check yet
             if value.ndim < domain.event_ndim or not domain.contains(value).all():
                 raise InputError(f"{name}: {key} must be {domain.name}.")
+        for key, used in self.parts.items():
+            held = getattr(self, key)
+            if not all(isinstance(part, Distribution) for part in _listed(held)):
+                raise InputError(f"{name}: {key} must be a distribution.")
+            if used:
+                object.__setattr__(self, key, held.map(_padded, used))
         try:
             self.batch_shape  # noqa: B018
         except ValueError:
@@ -81,6 +96,19 @@ class Parametrised:
         if sum(key in self.parameters for key in keys) != 1:
             raise InputError(f"{type(self).__name__} takes exactly one of {' and '.join(keys)}.")
 
+    def _require(self, condition: Array, complaint: str) -> None:
+        """Refuse parameters that are known to break a condition."""
+        if not is_jax(condition) and not np.all(condition):
+            raise InputError(f"{type(self).__name__}: {complaint}.")
+
+    def _require_size(self, key: str) -> None:
+        """Hold a static field to a positive `int`."""
+        size = getattr(self, key)
+        self._require(
+            isinstance(size, int | np.integer) and size > 0, f"{key} must be a positive integer"
+        )
+        object.__setattr__(self, key, int(size))
+
     def _namespace(self, *values: Array) -> Namespace:
         return namespace(*values, *(leaf for _, leaf, _ in self.leaves()))
 
@@ -99,12 +127,12 @@ class Distribution(Parametrised, ABC):
     def support(self) -> Support: ...
 
     @property
-    @abstractmethod
-    def mean(self) -> Array: ...
+    def mean(self) -> Array:
+        raise self._lacks("closed form for its mean")
 
     @property
-    @abstractmethod
-    def variance(self) -> Array: ...
+    def variance(self) -> Array:
+        raise self._lacks("closed form for its variance")
 
     @property
     def event_shape(self) -> Shape:
@@ -127,12 +155,35 @@ class Distribution(Parametrised, ABC):
             )
         with np.errstate(all="ignore"):  # whatever is computed outside the support is discarded
             outside = xp.where(xp.any(xp.isnan(value), axis=axes), xp.nan, -xp.inf)
-            return xp.where(self.support.contains(value), self._log_prob(xp, value), outside)[()]
+            return self._log_prob_or(xp, value, outside)[()]
 
     def log_prob_inside(self, value: Array) -> Array:
         """`log_prob`, for floats known to lie in the support."""
         with np.errstate(all="ignore"):
             return self._log_prob(self._namespace(value), value)
+
+    def log_cdf(self, value: Array) -> Array:
+        """log P(X <= value)."""
+        return self.tails(value).below
+
+    def log_sf(self, value: Array) -> Array:
+        """log P(X > value)."""
+        return self.tails(value).above
+
+    def cdf(self, value: Array) -> Array:
+        """P(X <= value)."""
+        log_cdf = self.log_cdf(value)
+        return namespace(log_cdf).exp(log_cdf)
+
+    def tails(self, value: Array, *, strict: bool = False) -> Tails:
+        """log P(X <= value) and log P(X > value); if `strict`, of X < value and X >= value."""
+        if self.event_shape:
+            raise self._lacks("distribution function: its values are not scalars")
+        value = as_floats(value)
+        xp = self._namespace(value)
+        with np.errstate(all="ignore"):
+            tails = self._tails_anywhere(xp, value, strict)
+        return Tails(*(patched(xp, tail, xp.isnan(value), np.nan)[()] for tail in tails))
 
     def sample(self, shape: int | Shape = (), random_state: Seed = None) -> Any:
         """Draws, of shape `shape + batch_shape + event_shape`."""
@@ -141,6 +192,46 @@ class Distribution(Parametrised, ABC):
 
     def _broadcast(self, moment: Array) -> Array:
         return self._namespace().broadcast_to(moment, self.batch_shape + self.event_shape)
+
+    def _lacks(self, what: str) -> InputError:
+        return InputError(f"{type(self).__name__} has no {what}.")
+
+    @property
+    def _stand_in(self) -> Array:
+        """A value at which the formulas and their gradients are finite."""
+        return self.support.inner_point
+
+    def _tamed(self, xp: Namespace, value: Array, discarded: Array) -> Array:
+        """The value, made harmless where its result will be discarded.
+
+        A NaN in a discarded result would still reach the gradient.
+        """
+        if never(discarded):
+            return value
+        over_events = discarded.reshape(discarded.shape + (1,) * len(self.event_shape))
+        return xp.where(over_events, self._stand_in, value)
+
+    def _log_prob_or(self, xp: Namespace, value: Array, outside: Array = -np.inf) -> Array:
+        """The log density inside the support, and `outside` elsewhere."""
+        strays = ~self.support.contains(value)
+        return patched(xp, self._log_prob(xp, self._tamed(xp, value, strays)), strays, outside)
+
+    def _tails_anywhere(self, xp: Namespace, value: Array, strict: bool) -> Tails:
+        support = self.support
+        low, high = support.limits
+        if support.discrete:
+            value = xp.ceil(value) - 1 if strict else xp.floor(value)
+            low = low - 1
+        before, after = value <= low, value >= high
+        below, above = self._tails(xp, self._tamed(xp, value, before | after | xp.isnan(value)))
+        return Tails(
+            patched(xp, patched(xp, below, before, -np.inf), after, 0.0),
+            patched(xp, patched(xp, above, before, 0.0), after, -np.inf),
+        )
+
+    def _tails(self, xp: Namespace, value: Array) -> Tails:
+        """The tails at a value that has some of the support on each side."""
+        raise self._lacks("distribution function, which truncation and censoring need")
 
     @abstractmethod
     def _log_prob(self, xp: Namespace, value: Array) -> Array: ...

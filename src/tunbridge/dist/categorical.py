@@ -9,6 +9,8 @@ from tunbridge.dist import support
 from tunbridge.dist.arrays import NUMPY, Array, Namespace
 from tunbridge.dist.base import Distribution, Shape
 from tunbridge.dist.conjugate import ConjugatePrior, ExponentialFamily
+from tunbridge.dist.finite import Finite, look_up
+from tunbridge.dist.logspace import log, log_power, log_sum_along
 from tunbridge.dist.membership import Labels
 from tunbridge.dist.statistics import Counts
 from tunbridge.dist.support import Support
@@ -21,7 +23,10 @@ class _OverOutcomes(ExponentialFamily[Counts]):
     probs: Array
     logits: Array
 
-    domains: ClassVar = {"probs": support.simplex, "logits": support.vector_of(support.log_weight)}
+    domains: ClassVar = {
+        "probs": support.simplex,
+        "logits": support.vector_of(support.extended_real),
+    }
 
     def __post_init__(self) -> None:
         self._require_one_of("probs", "logits")
@@ -29,11 +34,9 @@ class _OverOutcomes(ExponentialFamily[Counts]):
 
     @property
     def log_probs(self) -> Array:
-        xp = self._namespace()
-        with np.errstate(divide="ignore"):
-            if self.logits is None:
-                return xp.log(self.probs)
-            return self.logits - xp.special.logsumexp(self.logits, axis=-1, keepdims=True)
+        if self.logits is None:
+            return log(self.probs)
+        return self.logits - log_sum_along(self._namespace(), self.logits, -1)[..., None]
 
     @property
     def _chances(self) -> Array:
@@ -46,7 +49,7 @@ class _OverOutcomes(ExponentialFamily[Counts]):
 
 
 @dataclass(frozen=True, eq=False)
-class Categorical(_OverOutcomes):
+class Categorical(_OverOutcomes, Finite):
     """One of the outcomes 0, 1, 2 and so on."""
 
     probs: Array = None
@@ -56,20 +59,10 @@ class Categorical(_OverOutcomes):
     def support(self) -> Support:
         return support.below(self._n_outcomes)
 
-    @property
-    def mean(self) -> Array:
-        return self._chances @ np.arange(self._n_outcomes)
-
-    @property
-    def variance(self) -> Array:
-        gaps = np.arange(self._n_outcomes) - self.mean[..., None]
-        return (self._chances * gaps**2).sum(axis=-1)
-
     def _log_prob(self, xp: Namespace, value: Array) -> Array:
-        shape = np.broadcast_shapes(value.shape, self.batch_shape)
-        index = xp.where(self.support.contains(value), value, 0).astype(int)
-        table = xp.broadcast_to(self.log_probs, (*shape, self._n_outcomes))
-        return xp.take_along_axis(table, xp.broadcast_to(index, shape)[..., None], axis=-1)[..., 0]
+        if self.probs is not None and self.probs.size > value.size:
+            return log(look_up(xp, self.probs, value))
+        return look_up(xp, self.log_probs, value)
 
     def _draw(self, rng: np.random.Generator, size: Shape) -> Any:
         cumulative = np.cumsum(self._chances, axis=-1)
@@ -116,7 +109,7 @@ class Multinomial(_OverOutcomes):
         return self.mean * (1 - self._chances)
 
     def _log_prob(self, xp: Namespace, value: Array) -> Array:
-        terms = value * xp.where(value > 0, self.log_probs, 0.0)
+        terms = log_power(xp, self.log_probs, value)
         return log_arrangements(xp, value) + xp.sum(terms, axis=-1)
 
     def _draw(self, rng: np.random.Generator, size: Shape) -> Any:
@@ -151,7 +144,7 @@ class Dirichlet(Distribution, ConjugatePrior[Counts]):
         return self.mean * (1 - self.mean) / (self.concentration.sum(axis=-1, keepdims=True) + 1)
 
     def _log_prob(self, xp: Namespace, value: Array) -> Array:
-        unnormalised = xp.sum(xp.special.xlogy(self.concentration - 1, value), axis=-1)
+        unnormalised = xp.sum(log_power(xp, log(value), self.concentration - 1), axis=-1)
         return unnormalised - self.log_normaliser()
 
     def _draw(self, rng: np.random.Generator, size: Shape) -> Floats:

@@ -1,16 +1,16 @@
 """The multivariate normal distribution and its conjugate prior."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
 from scipy.special import gammaln
 
 from tunbridge.dist import support
-from tunbridge.dist.arrays import Array, Namespace, is_jax
-from tunbridge.dist.base import Shape
+from tunbridge.dist.arrays import Array, Namespace, as_floats
+from tunbridge.dist.base import Distribution, Shape
 from tunbridge.dist.conjugate import ConjugatePrior, ExponentialFamily
+from tunbridge.dist.matrices import Spread, diagonal, multiply_rows
 from tunbridge.dist.membership import Labels
 from tunbridge.dist.normal import LOG_ROOT_TWO_PI
 from tunbridge.dist.statistics import CoMoments
@@ -18,40 +18,79 @@ from tunbridge.runtime.errors import InputError
 from tunbridge.runtime.kernel import Floats
 
 
-@dataclass(frozen=True, eq=False)
-class MultivariateNormal(ExponentialFamily[CoMoments]):
-    """The normal distribution over vectors."""
+class Elliptical(Distribution):
+    """A distribution over vectors with a centre `loc` and a positive definite spread."""
 
     loc: Array
-    covariance_matrix: Array
+    _spread: Spread
 
-    domains: ClassVar = {
-        "loc": support.vector_of(support.real),
-        "covariance_matrix": support.symmetric,
-    }
     support: ClassVar = support.vector_of(support.real)
 
-    def __post_init__(self) -> None:
+    def _settle(self, matrix_name: str) -> None:
+        """Check the parameters, after stretching a scalar `loc` to the size of the matrix."""
+        loc, matrix = as_floats(self.loc), as_floats(getattr(self, matrix_name))
+        object.__setattr__(self, "loc", loc if loc.ndim else loc + np.zeros(matrix.shape[-1:]))
+        object.__setattr__(self, matrix_name, matrix)
+        self._require(matrix.ndim >= 2, f"{matrix_name} must be a matrix")
         super().__post_init__()
-        if self.covariance_matrix.shape[-2:] != self.event_shape * 2:
-            raise InputError("MultivariateNormal: loc and covariance_matrix differ in size.")
-        try:
-            if not is_jax(self.covariance_matrix):
-                self.scale_tril  # noqa: B018
-        except np.linalg.LinAlgError:
-            raise InputError(
-                "MultivariateNormal: covariance_matrix must be positive definite."
-            ) from None
-
-    @cached_property
-    def scale_tril(self) -> Array:
-        """The lower Cholesky factor of the covariance."""
-        library = self._namespace() if is_jax(self.covariance_matrix) else np
-        return library.linalg.cholesky(self.covariance_matrix)
+        same_size = matrix.shape[-2:] == self.event_shape * 2
+        self._require(same_size, f"loc and {matrix_name} differ in size")
 
     @property
     def event_shape(self) -> Shape:
         return self.loc.shape[-1:]
+
+    def _normal_offsets(self, rng: np.random.Generator, size: Shape) -> Floats:
+        return multiply_rows(self._spread.tril, rng.standard_normal(size + self.event_shape))
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class MultivariateNormal(Elliptical, ExponentialFamily[CoMoments]):
+    """The normal distribution over vectors, from a covariance, its inverse or its lower factor."""
+
+    loc: Array = 0.0
+    covariance_matrix: Array = None
+    precision_matrix: Array = None
+    given_scale_tril: Array = None
+    """Apart from `scale_tril`, so that a copy or a file never holds a derived factor."""
+
+    domains: ClassVar = {
+        "loc": support.vector_of(support.real),
+        "covariance_matrix": support.symmetric,
+        "precision_matrix": support.symmetric,
+        "given_scale_tril": support.factor,
+    }
+
+    def __init__(
+        self,
+        loc: Array = 0.0,
+        covariance_matrix: Array = None,
+        precision_matrix: Array = None,
+        scale_tril: Array = None,
+        *,
+        given_scale_tril: Array = None,
+    ) -> None:
+        matrices = {
+            "covariance_matrix": covariance_matrix,
+            "precision_matrix": precision_matrix,
+            "given_scale_tril": given_scale_tril if scale_tril is None else scale_tril,
+        }
+        given = [key for key, matrix in matrices.items() if matrix is not None]
+        if len(given) != 1:
+            raise InputError(
+                "MultivariateNormal takes exactly one of covariance_matrix, precision_matrix "
+                "and scale_tril."
+            )
+        vars(self).update(matrices, loc=loc)
+        self._settle(given[0])
+        spread = Spread.of(self.covariance_matrix, self.precision_matrix, self.given_scale_tril)
+        self._require(not spread.is_singular, f"{given[0]} must be positive definite")
+        object.__setattr__(self, "_spread", spread)
+
+    @property
+    def scale_tril(self) -> Array:
+        """The lower Cholesky factor of the covariance."""
+        return self._spread.tril
 
     @property
     def mean(self) -> Array:
@@ -59,16 +98,15 @@ class MultivariateNormal(ExponentialFamily[CoMoments]):
 
     @property
     def variance(self) -> Array:
-        return self._broadcast(self.covariance_matrix.diagonal(axis1=-2, axis2=-1))
+        given = self.covariance_matrix
+        return self._broadcast(diagonal(self._spread.matrix if given is None else given))
 
     def _log_prob(self, xp: Namespace, value: Array) -> Array:
-        white = xp.einsum("...ij,...j->...i", xp.linalg.inv(self.scale_tril), value - self.loc)
-        log_scales = xp.log(xp.diagonal(self.scale_tril, axis1=-2, axis2=-1))
-        return xp.sum(-0.5 * white**2 - log_scales - LOG_ROOT_TWO_PI, axis=-1)
+        log_normaliser = self._spread.half_log_determinant + self._spread.width * LOG_ROOT_TWO_PI
+        return -0.5 * self._spread.squared_distance(value - self.loc) - log_normaliser
 
     def _draw(self, rng: np.random.Generator, size: Shape) -> Floats:
-        white = rng.standard_normal(size + self.event_shape)
-        return self.loc + np.einsum("...ij,...j->...i", self.scale_tril, white)
+        return self.loc + self._normal_offsets(rng, size)
 
     def _summarise(self, rows: Floats, members: Labels) -> CoMoments:
         return CoMoments.of(rows, members.entries_by_component(), members.size)

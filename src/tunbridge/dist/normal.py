@@ -11,6 +11,8 @@ from tunbridge.dist import support
 from tunbridge.dist.arrays import Array, Namespace
 from tunbridge.dist.base import Shape
 from tunbridge.dist.conjugate import ConjugatePrior, ExponentialFamily
+from tunbridge.dist.location_scale import LocationScale
+from tunbridge.dist.logspace import Tails, magnitude
 from tunbridge.dist.membership import Labels
 from tunbridge.dist.statistics import Moments
 from tunbridge.runtime.kernel import Floats
@@ -19,15 +21,11 @@ LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
 @dataclass(frozen=True, eq=False)
-class Normal(ExponentialFamily[Moments]):
+class Normal(LocationScale, ExponentialFamily[Moments]):
     """The normal distribution with mean `loc` and standard deviation `scale`."""
 
     loc: Array = 0.0
     scale: Array = 1.0
-
-    domains: ClassVar = {"loc": support.real, "scale": support.positive}
-    support: ClassVar = support.real
-    location_scale: ClassVar = True
 
     @property
     def mean(self) -> Array:
@@ -38,7 +36,11 @@ class Normal(ExponentialFamily[Moments]):
         return self._broadcast(self.scale**2)
 
     def _log_prob(self, xp: Namespace, value: Array) -> Array:
-        return -0.5 * ((value - self.loc) / self.scale) ** 2 - xp.log(self.scale) - LOG_ROOT_TWO_PI
+        return -0.5 * self._standardised(value) ** 2 - (xp.log(self.scale) + LOG_ROOT_TWO_PI)
+
+    def _tails(self, xp: Namespace, value: Array) -> Tails:
+        z = self._standardised(value)
+        return Tails.from_one(xp, xp.special.log_ndtr(-magnitude(xp, z)), z < 0)
 
     def _draw(self, rng: np.random.Generator, size: Shape) -> Floats:
         return rng.normal(self.loc, self.scale, size)
@@ -74,7 +76,11 @@ class LogNormal(ExponentialFamily[Moments]):
         return self._namespace().expm1(self.scale**2) * self.mean**2
 
     def _log_prob(self, xp: Namespace, value: Array) -> Array:
-        return self._logged._log_prob(xp, xp.log(value)) - xp.log(value)
+        log_value = xp.log(value)
+        return self._logged._log_prob(xp, log_value) - log_value
+
+    def _tails(self, xp: Namespace, value: Array) -> Tails:
+        return self._logged._tails(xp, xp.log(value))
 
     def _draw(self, rng: np.random.Generator, size: Shape) -> Floats:
         return np.exp(self._logged._draw(rng, size))

@@ -10,6 +10,9 @@ from tunbridge.dist import support
 from tunbridge.dist.arrays import Array, Namespace
 from tunbridge.dist.base import Distribution, Shape
 from tunbridge.dist.conjugate import ConjugatePrior, ExponentialFamily
+from tunbridge.dist.factorials import log_poisson_term
+from tunbridge.dist.incomplete import gamma_tails
+from tunbridge.dist.logspace import Tails, log, log_power
 from tunbridge.dist.membership import Labels
 from tunbridge.dist.statistics import Moments
 from tunbridge.runtime.kernel import Floats
@@ -33,7 +36,10 @@ class Poisson(ExponentialFamily[Moments]):
         return self.rate
 
     def _log_prob(self, xp: Namespace, value: Array) -> Array:
-        return xp.special.xlogy(value, self.rate) - self.rate - xp.special.gammaln(value + 1)
+        return log_poisson_term(xp, value, self.rate)
+
+    def _tails(self, xp: Namespace, value: Array) -> Tails:
+        return gamma_tails(xp, value + 1, self.rate).swapped()
 
     def _draw(self, rng: np.random.Generator, size: Shape) -> Any:
         return rng.poisson(self.rate, size)
@@ -64,8 +70,11 @@ class Gamma(Distribution, ConjugatePrior[Moments]):
         return self.mean / self.rate
 
     def _log_prob(self, xp: Namespace, value: Array) -> Array:
-        unnormalised = xp.special.xlogy(self.concentration - 1, value) - self.rate * value
+        unnormalised = log_power(xp, log(value), self.concentration - 1) - self.rate * value
         return unnormalised - self.log_normaliser()
+
+    def _tails(self, xp: Namespace, value: Array) -> Tails:
+        return gamma_tails(xp, self.concentration, self.rate * value)
 
     def _draw(self, rng: np.random.Generator, size: Shape) -> Floats:
         return rng.gamma(self.concentration, 1 / self.rate, size)

@@ -18,11 +18,20 @@ _HOMES = {
     "densities.product": ["ProductFamily", "Products", "ProductStatistics"],
     "densities.tabular": ["Gaussian", "Histogram", "Independent", "Mixed"],
     "dist.bernoulli": ["Bernoulli", "Beta"],
+    "dist.binomial": ["BetaBinomial", "Binomial"],
     "dist.categorical": ["Categorical", "Dirichlet", "Multinomial"],
+    "dist.half": ["HalfCauchy", "HalfNormal", "HalfStudentT"],
+    "dist.hidden_markov": ["HiddenMarkov"],
+    "dist.mixture": ["MixtureGeneral", "MixtureSameFamily"],
     "dist.multivariate_normal": ["MultivariateNormal", "NormalInverseWishart"],
     "dist.normal": ["LogNormal", "Normal", "NormalInverseGamma"],
+    "dist.ordered": ["Ordered"],
     "dist.poisson": ["Gamma", "Poisson"],
     "dist.statistics": ["CoMoments", "Counts", "Moments"],
+    "dist.student_t": ["Cauchy", "StudentT"],
+    "dist.truncated": ["Truncated"],
+    "dist.uniform": ["DiscreteUniform", "Flat", "HalfFlat", "Uniform"],
+    "dist.weibull": ["Exponential", "Weibull"],
 }
 _MODULES = {tag: f"tunbridge.{home}" for home, tags in _HOMES.items() for tag in tags}
 
