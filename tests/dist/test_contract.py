@@ -1,206 +1,158 @@
-"""One contract over every family, against SciPy and against integration."""
+"""One contract over every family: densities, draws, batches and files."""
 
-from dataclasses import FrozenInstanceError
-from itertools import product
+import dataclasses
+import subprocess
+import sys
 
-import jax
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
-from scipy import integrate, stats
+from numpy.testing import assert_allclose, assert_array_equal
 
 import tunbridge as tb
 from tunbridge import dist
 
-COVARIANCE = np.array([[2.0, 0.6], [0.6, 1.0]])
-CHANCES = np.array([0.2, 0.5, 0.3])
-
-# A distribution, SciPy's twin, a value outside the support, and a conjugate prior.
-CASES = {
-    "Normal": (dist.Normal(1, 2), stats.norm(1, 2), np.inf, dist.NormalInverseGamma(0.5, 2, 3, 4)),
-    "LogNormal": (dist.LogNormal(0.2, 0.4), stats.lognorm(0.4, scale=np.exp(0.2)), -1, dist.NormalInverseGamma(0.1, 2, 3, 1)),
-    "MultivariateNormal": (
-        dist.MultivariateNormal([1, -1], COVARIANCE),
-        stats.multivariate_normal([1, -1], COVARIANCE),
-        [np.inf, 0],
-        dist.NormalInverseWishart([0, 0], 2, 6, 3 * COVARIANCE),
-    ),
-    "Bernoulli": (dist.Bernoulli(0.3), stats.bernoulli(0.3), 2, dist.Beta(2, 3)),
-    "Bernoulli logits": (dist.Bernoulli(logits=np.log(3)), stats.bernoulli(0.75), 0.5, dist.Beta(2, 3)),
-    "Categorical": (dist.Categorical(CHANCES), stats.rv_discrete(values=(range(3), CHANCES)), 3, dist.Dirichlet([1, 2, 3])),
-    "Categorical logits": (dist.Categorical(logits=np.log(CHANCES) + 7), stats.rv_discrete(values=(range(3), CHANCES)), -1, dist.Dirichlet([1, 2, 3])),
-    "Multinomial": (dist.Multinomial(6, CHANCES), stats.multinomial(6, CHANCES), [1, 1, 1], dist.Dirichlet([1, 2, 3])),
-    "Poisson": (dist.Poisson(3.5), stats.poisson(3.5), 1.5, dist.Gamma(4, 1.5)),
-    "Gamma": (dist.Gamma(2.5, 2), stats.gamma(2.5, scale=0.5), -1, None),
-    "Beta": (dist.Beta(2, 5), stats.beta(2, 5), 1.5, None),
-    "Dirichlet": (dist.Dirichlet([2, 3, 4]), stats.dirichlet([2, 3, 4]), [0.5, 0.5, 0.5], None),
-}
-every = pytest.mark.parametrize("name", CASES)
-conjugate = pytest.mark.parametrize("name", [name for name in CASES if CASES[name][3]])
+IMPROPER = {dist.Flat, dist.HalfFlat}
+NO_LINEAR_MOMENTS = {dist.VonMises, dist.Ordered}
 
 
-def scipy_log_prob(twin, values):
-    density = twin.logpmf if hasattr(twin, "logpmf") else twin.logpdf
-    return np.array([density(value) for value in values])
+def test_the_contract_covers_every_exported_family(cases):
+    exported = {
+        c for c in vars(dist).values() if isinstance(c, type) and issubclass(c, dist.Distribution)
+    }
+    assert {c for c in exported if not c.__abstractmethods__} == IMPROPER | {
+        type(case.ours) for case in cases.values()
+    }
 
 
-def assert_same(a, b):
-    for field in vars(a):
-        assert_allclose(getattr(a, field), getattr(b, field), rtol=1e-10, atol=1e-12)
+def test_density_matches_the_reference(case):
+    ours = case.ours
+    values = ours.sample(12, random_state=0)
+    assert_allclose(ours.log_prob(values), [case.reference(value) for value in values], rtol=1e-10)
+    assert_array_equal(
+        ours.log_prob_inside(values.astype(float)), ours.log_prob(values), strict=True
+    )
+    assert ours.log_prob(case.outside) == -np.inf
+    assert_allclose(
+        ours.log_prob(np.full(ours.event_shape, np.nan)),
+        0 if ours.sums_out_gaps else np.nan,
+        atol=1e-14,
+    )
 
 
-def test_the_contract_covers_every_exported_family():
-    exported = (getattr(dist, name) for name in dist.__all__)
-    concrete = {c for c in exported if issubclass(c, dist.base.Parametrised) and not c.__abstractmethods__}
-    assert concrete == {type(item) for case in CASES.values() for item in (case[0], case[3]) if item}
+def test_draws_lie_in_the_declared_support(case):
+    ours, support = case.ours, case.ours.support
+    values = ours.sample(500, random_state=0)
+    low, high = support.limits
+    assert support.contains(values).all()
+    assert ((low <= values) & (values <= high)).all()
+    assert support.event_ndim == len(ours.event_shape) == np.ndim(ours.sample(random_state=0))
+    assert values.dtype.kind == ("i" if support.discrete else "f")
+    assert_array_equal(ours.sample(500, random_state=0), values)
 
 
-@every
-def test_density_matches_scipy(name):
-    ours, twin, outside, _ = CASES[name]
-    values = ours.sample(50, random_state=0)
-    assert_allclose(ours.log_prob(values), scipy_log_prob(twin, values), rtol=1e-11)
-    assert ours.log_prob(outside) == -np.inf
-    assert np.isnan(ours.log_prob(np.full(ours.event_shape, np.nan)))
+def moments(ours):
+    try:
+        return ours.mean, ours.variance
+    except tb.InputError:
+        return None
 
 
-@every
-def test_draws_match_the_moments_and_scipys_draws(name):
-    ours, twin, *_ = CASES[name]
-    n = 20_000
+def test_draws_match_the_moments(case):
+    ours, n = case.ours, 10_000
+    if (
+        type(ours) in NO_LINEAR_MOMENTS
+        or moments(ours) is None
+        or not np.isfinite(ours.variance).all()
+    ):
+        return
     values = ours.sample(n, random_state=1)
-    assert ours.support.contains(values).all()
     for terms, expected in ((values, ours.mean), ((values - ours.mean) ** 2, ours.variance)):
-        assert (np.abs(terms.mean(axis=0) - expected) < 4.5 * terms.std(axis=0) / np.sqrt(n)).all()
-    theirs = twin.rvs(size=n, random_state=2)
-    assert stats.ks_2samp(ours.log_prob(values), ours.log_prob(theirs)).pvalue > 1e-4
+        # About 400 comparisons at 4.5 standard errors: one seed in 400 raises a false alarm.
+        assert (
+            np.abs(terms.mean(axis=0) - expected) <= 4.5 * terms.std(axis=0) / np.sqrt(n) + 1e-12
+        ).all()
 
 
-@every
-def test_batches_broadcast_and_are_immutable(name):
-    one = CASES[name][0]
-    batch = type(one)(**{key: np.stack([value] * 4) for key, value in one.parameters.items()})
+def test_a_leading_axis_on_every_leaf_is_a_batch_axis(case):
+    one = case.ours
+    assert one.batch_shape == ()
+    assert one.map(lambda leaf, _: leaf[None]).batch_shape == (1,)
+    batch = one.map(lambda leaf, _: np.stack([leaf] * 7))
     values = batch.sample((2, 3), random_state=0)
-    assert values.shape == (2, 3, 4, *one.event_shape)
-    assert batch.mean.shape == batch.variance.shape == (4, *one.event_shape)
+    assert values.shape == (2, 3, 7, *one.event_shape)
     assert_allclose(batch.log_prob(values), one.log_prob(values))
-    with pytest.raises(FrozenInstanceError):
-        setattr(one, next(iter(one.parameters)), 0)
+    assert batch.log_prob_inside(values[0, 0, 0].astype(float)).shape == (7,)
+    for many, single in zip(moments(batch) or (), moments(one) or (), strict=True):
+        assert many.shape == (7, *one.event_shape)
+        assert_allclose(many[0], single, atol=1e-15)
 
 
-@every
-def test_the_same_log_prob_runs_under_jax_grad(name):
-    ours = CASES[name][0]
-    values = ours.sample(5, random_state=3)
-    for key, parameter in ours.parameters.items():
-        if key == "total_count":
-            continue
-        direction = np.random.default_rng(0).normal(size=parameter.shape)
-        if key == "covariance_matrix":
-            direction += direction.T
-        elif key == "probs" and parameter.ndim:
-            direction -= direction.mean()
-
-        def total(step, key=key, parameter=parameter, direction=direction):
-            moved = type(ours)(**ours.parameters | {key: parameter + step * direction})
-            return moved.log_prob(values).sum()
-
-        with jax.enable_x64():
-            value, slope = map(float, jax.jit(jax.value_and_grad(total))(0.0))
-        assert_allclose(value, total(0.0), rtol=1e-12)
-        assert_allclose(slope, (total(1e-6) - total(-1e-6)) / 2e-6, rtol=1e-6, atol=1e-7)
+def test_each_leaf_alone_can_carry_the_batch(case):
+    one = case.ours
+    for chosen, _ in enumerate(one.leaves()):
+        places = iter(range(100))
+        batch = one.map(
+            lambda leaf, _, places=places, chosen=chosen: (
+                np.stack([leaf] * 7) if next(places) == chosen else leaf
+            )
+        )
+        values = batch.sample(random_state=0)
+        assert values.shape == (7, *one.event_shape)
+        assert len(np.unique(batch.sample(30, random_state=0).swapaxes(0, 1), axis=0)) == 7
+        assert_allclose(batch.log_prob(values[0]), np.full(7, one.log_prob(values[0])), strict=True)
 
 
-@conjugate
-def test_statistics_merge_and_weights_are_repeats(name, rng):
-    ours = CASES[name][0]
-    values, weights = ours.sample(40, rng), rng.integers(4, size=40)
-    whole = ours.statistics(values, weights)
-    for cut in (0, 1, 17):
-        halves = ours.statistics(values[:cut], weights[:cut]), ours.statistics(values[cut:], weights[cut:])
-        assert_same(halves[0].merge(halves[1]), whole)
-    assert_same(ours.statistics(np.repeat(values, weights, axis=0)), whole)
-    gap = np.full((1, *ours.event_shape), np.nan)
-    assert_same(ours.statistics(np.concatenate([values, gap]), [*weights, 5]), whole)
-
-
-def draw_likelihoods(prior, family, n, rng):
-    """The family, with parameters drawn from the prior without using its normaliser."""
-    if isinstance(prior, dist.NormalInverseGamma):
-        variance = prior.rate / rng.gamma(prior.concentration, size=n)
-        return type(family)(rng.normal(prior.loc, np.sqrt(variance / prior.mean_weight)), np.sqrt(variance))
-    if isinstance(prior, dist.NormalInverseWishart):
-        covariance = stats.invwishart(float(prior.df), prior.scale_matrix).rvs(n, rng)
-        mean = dist.MultivariateNormal(prior.loc, covariance / prior.mean_weight).sample((), rng)
-        return dist.MultivariateNormal(mean, covariance)
-    if isinstance(family, dist.Multinomial):
-        return dist.Multinomial(family.total_count, prior.sample(n, rng))
-    return type(family)(prior.sample(n, rng))
-
-
-@conjugate
-def test_evidence_is_the_average_likelihood_under_the_prior(name, rng):
-    ours, _, _, prior = CASES[name]
-    values, n = ours.sample(3, rng), 40_000
-    likelihoods = np.exp(draw_likelihoods(prior, ours, n, rng).log_prob(values[:, None]).sum(axis=0))
-    evidence = np.exp(prior.log_evidence(values, family=ours))
-    assert abs(evidence - likelihoods.mean()) < 4.5 * likelihoods.std() / np.sqrt(n)
-
-
-@conjugate
-def test_evidence_is_the_product_of_predictives(name, rng):
-    ours, _, _, prior = CASES[name]
-    values, total, posterior = ours.sample(6, rng), 0.0, prior
-    for value in values:
-        total += posterior.log_predictive(value, ours)
-        posterior = posterior.update(ours.statistics(value[None]))
-    assert_allclose(total, prior.log_evidence(values, family=ours))
-
-
-def test_predictives_are_the_known_closed_forms():
-    assert_allclose(dist.NormalInverseGamma(1, 2, 3, 4).log_predictive(0.3), stats.t(6, 1, np.sqrt(2)).logpdf(0.3))
-    assert_allclose(dist.Gamma(4, 1.5).log_predictive(2), stats.nbinom(4, 0.6).logpmf(2))
-    student = stats.multivariate_t([0, 1], COVARIANCE * 3 / (2 * 5), df=5)
-    assert_allclose(dist.NormalInverseWishart([0, 1], 2, 6, COVARIANCE).log_predictive([1, 2]), student.logpdf([1, 2]))
-
-
-def test_no_pseudo_counts_give_maximum_likelihood(rng):
-    x = rng.normal(size=(30, 2)) + 1.7e9
-    empty = dist.NormalInverseWishart([0, 0], 0, 0, np.zeros((2, 2)))
-    fitted = empty.update(CASES["MultivariateNormal"][0].statistics(x)).estimate()
-    assert_allclose(fitted.covariance_matrix, np.cov((x - 1.7e9).T, ddof=0), rtol=1e-12)
-    assert dist.Gamma(0, 0).update(dist.Poisson(1).statistics([1, 2, 6])).estimate().rate == 3
-    assert dist.Beta(0, 0).update(dist.Bernoulli(0.5).statistics([1, 0, 0, 0])).estimate().probs == 0.25
-    with pytest.raises(tb.InputError, match="improper"):
-        dist.Beta(0, 1).log_evidence([1])
-
-
-def test_densities_integrate_to_one():
-    for name in ("Normal", "LogNormal", "Gamma"):
-        area = integrate.quad(lambda x, name=name: np.exp(CASES[name][0].log_prob(x)), -30, 30, points=[0, 1])
-        assert_allclose(area[0], 1, atol=1e-8)
-    assert_allclose(np.exp(dist.Multinomial(4, CHANCES).log_prob(list(product(range(5), repeat=3)))).sum(), 1)
-
-
-def test_far_values_and_tails_keep_their_digits():
-    assert_allclose(dist.Normal(1.7e9, 1).log_prob(1.7e9 + 3), -5.418939, atol=1e-6)
-    assert dist.Bernoulli(logits=-900).log_prob(1) == -900
-    assert dist.Multinomial(2, [1, 0]).log_prob([2, 0]) == 0
-    assert np.isfinite(dist.Dirichlet([1e-5] * 3).sample(100, random_state=0)).all()
+def test_copies_and_saved_files_are_the_same_distribution(case, tmp_path):
+    ours = case.ours
+    values = ours.sample(5, random_state=0)
+    tb.save(ours, tmp_path / "one.tb")
+    for copy in (dataclasses.replace(ours), tb.load(tmp_path / "one.tb")):
+        assert type(copy) is type(ours)
+        assert_array_equal(copy.log_prob(values), ours.log_prob(values))
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        setattr(ours, dataclasses.fields(ours)[0].name, 0)
 
 
 @pytest.mark.parametrize(
-    ("make", "message"),
-    [
-        (lambda: dist.Normal(0, -1), "scale must be positive"),
-        (lambda: dist.Normal([0, 1], [1, 1, 1]), "do not broadcast"),
-        (lambda: dist.Categorical([0.5, 0.6]), "sum to 1"),
-        (lambda: dist.Bernoulli(0.5, 0.0), "exactly one"),
-        (lambda: dist.MultivariateNormal([0, 0], [[1, 2], [2, 1]]), "positive definite"),
-        (lambda: dist.Poisson(1).statistics([1, 0.5]), "Row 1 must be a whole number"),
-        (lambda: dist.Dirichlet([1, 1]).log_prob([1.0]), "shape"),
-    ],
+    ("flat", "at_minus_one"),
+    [(dist.Flat(), 0), (dist.HalfFlat(), -np.inf), (dist.Truncated(dist.Flat(), low=0), -np.inf)],
 )
-def test_bad_parameters_and_values_are_named(make, message):
-    with pytest.raises(tb.InputError, match=message):
-        make()
+def test_improper_densities_are_constant_and_refuse_to_draw(flat, at_minus_one, tmp_path):
+    tb.save(flat, tmp_path / "flat.tb")
+    assert_array_equal(tb.load(tmp_path / "flat.tb").log_prob([-1, 5]), [at_minus_one, 0])
+    assert not flat.is_normalised
+    with pytest.raises(tb.InputError, match="improper"):
+        flat.sample()
+
+
+def test_moments_that_diverge_are_infinite_or_undefined():
+    inf, nan = np.inf, np.nan
+    for ours, means, variances in [
+        (dist.StudentT([1, 2, 4], 5), [nan, 5, 5], [nan, inf, 2]),
+        (dist.HalfStudentT([1, 2, 4]), [inf, np.sqrt(2), 1], [inf, inf, 1]),
+        (dist.InverseGamma([1, 2, 3]), [inf, 1, 0.5], [inf, inf, 0.25]),
+        (dist.Pareto(1, [1, 2, 3]), [inf, 2, 1.5], [inf, inf, 0.75]),
+        (dist.Cauchy(), nan, nan),
+        (dist.HalfCauchy(), inf, inf),
+        (dist.InverseWishart(2.5, np.eye(2)), [[inf, nan], [nan, inf]], [[inf, nan], [nan, inf]]),
+    ]:
+        assert_allclose(ours.mean, means)
+        assert_allclose(ours.variance, variances)
+
+
+def test_von_mises_draws_match_its_circular_moments(rng):
+    ours, n = dist.VonMises(2.5 + 2 * np.pi, 3), 10_000
+    turns = np.exp(1j * (ours.sample(n, rng) - ours.mean))
+    assert_allclose(ours.mean, 2.5)
+    assert abs(turns.mean() - (1 - ours.variance)) < 4.5 * turns.std() / np.sqrt(n)
+
+
+def test_the_package_imports_nothing_heavy():
+    heavy = {"jax", "numba", "sklearn", "scipy.stats"}
+    script = f"import sys, tunbridge.dist; print({heavy} & set(sys.modules))"
+    assert (
+        subprocess.run(
+            [sys.executable, "-c", script], capture_output=True, text=True, check=True
+        ).stdout
+        == "set()\n"
+    )

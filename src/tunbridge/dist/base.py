@@ -25,6 +25,12 @@ def _padded(leaf: Array, ndim: int) -> Array:
     return leaf if leaf.ndim >= ndim else leaf.reshape((1,) * (ndim - leaf.ndim) + leaf.shape)
 
 
+def ratio_or_infinity(top: Array, bottom: Array) -> Array:
+    """A moment that diverges once its denominator is no longer positive."""
+    xp = namespace(top, bottom)
+    return xp.where(bottom > 0, top / xp.where(bottom > 0, bottom, 1.0), np.inf)
+
+
 class Parametrised:
     """A frozen dataclass whose fields are arrays, each held to a domain and broadcast together."""
 

@@ -110,7 +110,8 @@ class Multinomial(_OverOutcomes):
 
     def _log_prob(self, xp: Namespace, value: Array) -> Array:
         terms = log_power(xp, self.log_probs, value)
-        return log_arrangements(xp, value) + xp.sum(terms, axis=-1)
+        ways = log_arrangements(xp, value) + np.zeros(self.total_count.shape)
+        return ways + xp.sum(terms, axis=-1)
 
     def _draw(self, rng: np.random.Generator, size: Shape) -> Any:
         return rng.multinomial(self.total_count.astype(int), self._chances, size)

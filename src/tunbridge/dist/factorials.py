@@ -2,9 +2,11 @@
 
 import math
 
+import numpy as np
+
 from tunbridge.dist.arrays import Array, Namespace
 from tunbridge.dist.control import either, patched
-from tunbridge.dist.logspace import log, log1p, log_power
+from tunbridge.dist.logspace import LOG_PI, log, log1p, log_power
 
 # Here one term of Stirling's series and a difference of log gammas both err by about 1e-12.
 _LARGE = 2000.0
@@ -32,6 +34,12 @@ def log_beta(xp: Namespace, a: Array, b: Array) -> Array:
 
 def log_choose(xp: Namespace, total: Array, chosen: Array) -> Array:
     return -xp.log1p(total) - log_beta(xp, chosen + 1, total - chosen + 1)
+
+
+def log_multivariate_gamma(xp: Namespace, a: Array, width: int) -> Array:
+    """Infinite where the integral that defines it diverges."""
+    shapes = xp.maximum(a[..., None] - np.arange(width) / 2, 0.0)
+    return xp.special.gammaln(shapes).sum(axis=-1) + width * (width - 1) / 4 * LOG_PI
 
 
 def log_poisson_term(xp: Namespace, count: Array, rate: Array) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 
 from tunbridge.dist import support
 from tunbridge.dist.arrays import Array, Namespace
-from tunbridge.dist.base import Distribution, Shape
+from tunbridge.dist.base import Distribution, Shape, ratio_or_infinity
 from tunbridge.dist.logspace import (
     LOG_TWO,
     Tails,
@@ -96,5 +96,4 @@ class HalfStudentT(_Half):
     @property
     def mean(self) -> Array:
         xp, df = self._namespace(), self.df
-        standard = 2 * xp.exp(t_log_peak(xp, df, 1)) * df / xp.where(df > 1, df - 1, 1.0)
-        return xp.where(df > 1, self.scale * standard, np.inf)
+        return ratio_or_infinity(2 * self.scale * df * xp.exp(t_log_peak(xp, df, 1)), df - 1)

@@ -123,5 +123,5 @@ class Tails(NamedTuple):
         from_above = self.above < later.below
         outer = xp.where(from_above, self.above, later.below)
         inner = xp.where(from_above, later.above, self.below)
-        ratio = xp.where(inner < outer, inner - outer, 0.0)
-        return outer + log_complement(xp, ratio)
+        with np.errstate(invalid="ignore"):
+            return outer + log_complement(xp, xp.where(inner < outer, inner - outer, 0.0))

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from typing import ClassVar, Self
 
 import numpy as np
-from scipy.special import gammaln
 
 from tunbridge.dist import support
-from tunbridge.dist.arrays import Array, Namespace, as_floats
+from tunbridge.dist.arrays import NUMPY, Array, Namespace, as_floats
 from tunbridge.dist.base import Distribution, Shape
 from tunbridge.dist.conjugate import ConjugatePrior, ExponentialFamily
+from tunbridge.dist.factorials import log_multivariate_gamma
 from tunbridge.dist.matrices import Spread, diagonal, multiply_rows
 from tunbridge.dist.membership import Labels
 from tunbridge.dist.normal import LOG_ROOT_TWO_PI
@@ -140,8 +140,7 @@ class NormalInverseWishart(ConjugatePrior[CoMoments]):
 
     def log_normaliser(self) -> Array:
         width = self.loc.shape[-1]
-        halves = np.maximum(self.df[..., None] - np.arange(width), 0) / 2
-        log_gamma = gammaln(halves).sum(axis=-1) + width * (width - 1) / 4 * np.log(np.pi)
+        log_gamma = log_multivariate_gamma(NUMPY, self.df / 2, width)
         with np.errstate(divide="ignore", invalid="ignore"):
             spread = log_gamma - self.df / 2 * np.linalg.slogdet(self.scale_matrix / 2).logabsdet
             return spread + width * (LOG_ROOT_TWO_PI - 0.5 * np.log(self.mean_weight))

@@ -17,6 +17,8 @@ from tunbridge.dist.membership import Labels
 from tunbridge.dist.statistics import Moments
 from tunbridge.runtime.kernel import Floats
 
+_GREATEST_RATE = 9e18
+
 
 @dataclass(frozen=True, eq=False)
 class Poisson(ExponentialFamily[Moments]):
@@ -42,6 +44,7 @@ class Poisson(ExponentialFamily[Moments]):
         return gamma_tails(xp, value + 1, self.rate).swapped()
 
     def _draw(self, rng: np.random.Generator, size: Shape) -> Any:
+        self._require(self.rate < _GREATEST_RATE, "rate is too large for a count of 64 bits")
         return rng.poisson(self.rate, size)
 
     def _summarise(self, rows: Floats, members: Labels) -> Moments:

@@ -7,7 +7,7 @@ import numpy as np
 
 from tunbridge.dist import support
 from tunbridge.dist.arrays import Array, Namespace
-from tunbridge.dist.base import Shape
+from tunbridge.dist.base import Shape, ratio_or_infinity
 from tunbridge.dist.factorials import log_rising
 from tunbridge.dist.incomplete import beta_tails
 from tunbridge.dist.location_scale import LocationScale
@@ -22,8 +22,7 @@ def t_mean(xp: Namespace, df: Array, loc: Array) -> Array:
 
 
 def t_variance(xp: Namespace, df: Array, squared_scale: Array) -> Array:
-    finite = squared_scale * df / xp.where(df > 2, df - 2, 1.0)
-    return xp.where(df > 2, finite, xp.where(df > 1, np.inf, np.nan))
+    return xp.where(df > 1, ratio_or_infinity(squared_scale * df, df - 2), np.nan)
 
 
 def t_log_peak(xp: Namespace, df: Array, width: int) -> Array:

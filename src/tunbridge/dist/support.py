@@ -99,6 +99,7 @@ def _is_correlation_factor(xp: Namespace, x: Array) -> Array:
 
 real = Support("finite", lambda xp, x: xp.isfinite(x))
 extended_real = Support("a number", lambda xp, x: ~xp.isnan(x))
+finite_or_minus_infinity = Support("a number below infinity", lambda xp, x: x < xp.inf)
 positive = Support("positive", lambda xp, x: (x > 0) & (x < xp.inf), low=0.0)
 non_negative = Support("0 or more", lambda xp, x: (x >= 0) & (x < xp.inf), low=0.0)
 unit_interval = Support("between 0 and 1", lambda xp, x: (x >= 0) & (x <= 1), low=0.0, high=1.0)
@@ -107,6 +108,9 @@ above_zero_to_one = replace(
 )
 zero_to_below_one = replace(
     unit_interval, name="at least 0 and below 1", _test=lambda xp, x: (x >= 0) & (x < 1)
+)
+open_unit_interval = replace(
+    unit_interval, name="above 0 and below 1", _test=lambda xp, x: (x > 0) & (x < 1)
 )
 boolean = Support("0 or 1", lambda xp, x: (x == 0) | (x == 1), discrete=True, low=0, high=1)
 integer = Support("a whole number", _is_whole, discrete=True)
@@ -226,6 +230,15 @@ def union(sets: Sequence[Support]) -> Support:
 def with_atoms(whole: Support) -> Support:
     """The set, when some points carry mass: no transform then serves a continuous one."""
     return whole if whole.discrete else replace(whole, form="other")
+
+
+def intervals(one_sided: Array, discrete: bool) -> Support:
+    """Pairs (lower, upper), which must be in order unless only one of the two counts."""
+
+    def test(xp: Namespace, x: Array) -> Array:
+        return (x[..., 0] <= x[..., 1]) | (one_sided & ~xp.isnan(x).any(axis=-1))
+
+    return Support("a lower and an upper end, in order", test, 1, discrete, form="other")
 
 
 def counts_summing_to(total: Array) -> Support:

@@ -70,8 +70,14 @@ class Truncated(Bounded):
             return _normal_moments(self.base, *self.support.limits)[1]
         return super().variance
 
-    def _log_mass(self, xp: Namespace, low: Array, high: Array) -> Array:
-        """The base's log probability from `low` to `high`."""
+    @property
+    def _ends(self) -> tuple[Tails, Tails]:
+        low, high = self.support.limits
+        return self.base.tails(low, strict=True), self.base.tails(high)
+
+    def _log_mass(self, xp: Namespace) -> Array:
+        """The base's log probability from `low` to `high`, from no more tails than it needs."""
+        low, high = self.low, self.high
         if low is None:
             return 0.0 if high is None else self.base.log_cdf(high)
         start = self.base.tails(low, strict=True)
@@ -81,11 +87,10 @@ class Truncated(Bounded):
         log_prob = self.base._log_prob(xp, value)
         if not self.base.is_normalised:
             return log_prob + np.zeros(self.batch_shape)
-        return log_prob - self._log_mass(xp, self.low, self.high)
+        return log_prob - self._log_mass(xp)
 
     def _tails_anywhere(self, xp: Namespace, value: Array, strict: bool) -> Tails:
-        low, high = self.support.limits
-        start, end = self.base.tails(low, strict=True), self.base.tails(high)
+        start, end = self._ends
         here, mass = self.base.tails(value, strict=strict), start.up_to(xp, end)
         return Tails.from_sums(xp, start.up_to(xp, here) - mass, here.up_to(xp, end) - mass)
 
@@ -97,9 +102,8 @@ class Truncated(Bounded):
 
     def _quantiles(self, shares: Floats) -> Floats:
         """Invert the base's distribution function, in logs and from its nearer end."""
-        low, high = self.support.limits
-        start, end = self.base.tails(low, strict=True), self.base.tails(high)
-        mass = self._log_mass(NUMPY, low, high)
+        start, end = self._ends
+        mass = start.up_to(NUMPY, end)
         self._require(mass > -np.inf, "the base has no probability from low to high")
         below = np.logaddexp(start.below, log1p(-shares) + mass)
         above = np.logaddexp(end.above, log(shares) + mass)
@@ -109,10 +113,8 @@ class Truncated(Bounded):
             return np.where(below < above, tails.below >= below, tails.above <= above)
 
         limit = _GREATEST_COUNT if self.support.discrete else np.finfo(float).max
-        ends = (
-            np.broadcast_to(np.clip(1.0 * end, -limit, limit), shares.shape) for end in (low, high)
-        )
-        return least_float(reached, *ends)
+        low, high = (np.clip(1.0 * bound, -limit, limit) for bound in self.support.limits)
+        return least_float(reached, *np.broadcast_arrays(low, high, shares)[:2])
 
 
 def _normal_moments(normal: Normal, low: Array, high: Array) -> tuple[Array, Array]:
