@@ -1,10 +1,11 @@
 PYTHON ?= python3
 VENV ?= .venv
 BENCH_VENV ?= .venv-bench
+PROGRAMS_VENV ?= .venv-programs
 BENCH_PYTHON ?= $(PYTHON)
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint test-install test-oldest bench
+.PHONY: demo test lint test-install test-oldest bench bench-programs
 
 demo: $(VENV)/installed
 	$(BIN)/tunbridge demo
@@ -33,6 +34,10 @@ test-oldest:
 bench: $(BENCH_VENV)/installed
 	$(BENCH_VENV)/bin/python benchmarks/run.py $(JOBS)
 
+# NUTS beside its peers, which need a BENCH_PYTHON of 3.12 or later. JOBS names models and contenders.
+bench-programs: $(PROGRAMS_VENV)/installed
+	$(PROGRAMS_VENV)/bin/python benchmarks/programs/run.py $(JOBS)
+
 $(VENV)/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install -q -c constraints.txt -e ".[test,lint]"
@@ -41,4 +46,10 @@ $(VENV)/installed: pyproject.toml constraints.txt
 $(BENCH_VENV)/installed: pyproject.toml benchmarks/requirements.txt
 	$(BENCH_PYTHON) -m venv $(BENCH_VENV)
 	$(BENCH_VENV)/bin/pip install -q -e . -r benchmarks/requirements.txt
+	touch $@
+
+$(PROGRAMS_VENV)/installed: pyproject.toml benchmarks/programs/requirements.txt
+	$(BENCH_PYTHON) -c 'import sys; sys.version_info < (3, 12) and sys.exit("Set BENCH_PYTHON to Python 3.12 or later.")'
+	$(BENCH_PYTHON) -m venv $(PROGRAMS_VENV)
+	$(PROGRAMS_VENV)/bin/pip install -q -e . -r benchmarks/programs/requirements.txt
 	touch $@

@@ -1,0 +1,1 @@
+#include flat_regression.stan

@@ -1,0 +1,20 @@
+data {
+  int T;
+  real sigma1;
+  vector[T] y;
+}
+parameters {
+  real mu;
+  real<lower=0> alpha0;
+  real<lower=0, upper=1> alpha1;
+  real<lower=0, upper=1 - alpha1> beta1;
+}
+model {
+  vector[T - 1] shock = alpha0 + alpha1 * square(y[1:T - 1] - mu);
+  vector[T] variances;
+  variances[1] = square(sigma1);
+  for (t in 2:T) {
+    variances[t] = shock[t - 1] + beta1 * variances[t - 1];
+  }
+  y ~ normal(mu, sqrt(variances));
+}
