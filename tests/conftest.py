@@ -1,4 +1,5 @@
 import os
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -52,3 +53,30 @@ def mixed(rng):
     for column in ("height", "colour", "joined", "note"):
         frame[column] = frame[column].mask(rng.random(240) < 0.05)
     return frame, np.array(["no", "yes"])[y]
+
+
+@pytest.fixture(scope="session")
+def example():
+    """The program in a file of examples/, by name."""
+    folder = Path(__file__).parents[1] / "examples"
+    return lambda name: runpy.run_path(str(folder / f"{name}.py"))["model"]
+
+
+@pytest.fixture(scope="session")
+def schools(example):
+    """The eight-schools program and its arguments."""
+    sigma, y = [15.0, 10, 16, 11, 9, 11, 10, 18], [28.0, 8, -3, 7, -1, 1, 18, 12]
+    return example("eight_schools"), (np.array(sigma), np.array(y))
+
+
+@pytest.fixture(scope="session")
+def assert_moments():
+    """Hold draws to a mean and sd, within 4.5 Monte Carlo errors (a false alarm in 150,000)."""
+    from tunbridge.posterior.convergence import mcse_mean, mcse_sd
+
+    def check(draws, mean, sd=None, slack=1.0):
+        draws = np.asarray(draws, float)
+        assert (abs(draws.mean((0, 1)) - mean) <= 4.5 * slack * mcse_mean(draws) + 1e-9).all()
+        assert sd is None or (abs(draws.std((0, 1)) - sd) <= 4.5 * slack * mcse_sd(draws)).all()
+
+    return check

@@ -19,11 +19,23 @@ if TYPE_CHECKING:
     from tunbridge.densities.tabular import Histogram as Histogram
     from tunbridge.densities.tabular import Independent as Independent
     from tunbridge.densities.tabular import Mixed as Mixed
+    from tunbridge.inference.forward import simulate as simulate
+    from tunbridge.inference.infer import infer as infer
+    from tunbridge.posterior.comparison import compare as compare
+    from tunbridge.posterior.posterior import Posterior as Posterior
+    from tunbridge.programs.ode import odeint as odeint
+    from tunbridge.programs.statements import deterministic as deterministic
+    from tunbridge.programs.statements import factor as factor
+    from tunbridge.programs.statements import minibatch as minibatch
+    from tunbridge.programs.statements import observe as observe
+    from tunbridge.programs.statements import sample as sample
+    from tunbridge.programs.statements import scan as scan
+    from tunbridge.reporting import plot as plot
     from tunbridge.reporting.page import report as report
     from tunbridge.storage.file import load as load
     from tunbridge.storage.file import save as save
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "BayesClassifier": "classify.bayes",
@@ -34,19 +46,31 @@ _HOMES = {
     "Mixed": "densities.tabular",
     "Mixture": "densities.mixture",
     "NaiveBayes": "classify.bayes",
+    "Posterior": "posterior.posterior",
+    "compare": "posterior.comparison",
+    "deterministic": "programs.statements",
+    "factor": "programs.statements",
+    "infer": "inference.infer",
     "load": "storage.file",
+    "minibatch": "programs.statements",
+    "observe": "programs.statements",
+    "odeint": "programs.ode",
     "read_table": "data.files",
     "report": "reporting.page",
+    "sample": "programs.statements",
     "save": "storage.file",
+    "scan": "programs.statements",
+    "simulate": "inference.forward",
 }
+_MODULES = {"dist": "dist", "plot": "reporting.plot"}
 
-__all__ = ["DataNotice", "FitWarning", "InputError", "dist"]
-__all__ += list(_HOMES)
+__all__ = ["DataNotice", "FitWarning", "InputError"]
+__all__ += [*_HOMES, *_MODULES]
 
 
 def __getattr__(name: str) -> object:
-    if name == "dist":
-        return import_module("tunbridge.dist")
+    if name in _MODULES:
+        return import_module(f"tunbridge.{_MODULES[name]}")
     if name not in _HOMES:
         raise AttributeError(f"module 'tunbridge' has no attribute {name!r}")
     globals()[name] = getattr(import_module(f"tunbridge.{_HOMES[name]}"), name)

@@ -18,19 +18,22 @@ def is_jax(value: object) -> bool:
 
 
 def holds_jax(value: object) -> bool:
-    """Whether this is a JAX value, a wrapper of one, or a nested list that has either."""
+    """Whether this is a JAX value, or a nested list or array of objects that has one."""
+    if isinstance(value, np.ndarray):
+        return value.dtype == object and holds_jax(value.ravel().tolist())
     if isinstance(value, list | tuple):
         return "jax" in sys.modules and any(map(holds_jax, value))
-    return is_jax(value) or hasattr(type(value), "__jax_array__")
+    return is_jax(value)
 
 
 def as_floats(value: Any) -> Array:
     if not holds_jax(value):
         return np.asarray(value, dtype=np.float64)
+    if isinstance(value, np.ndarray):
+        return as_floats(value.tolist())
     if isinstance(value, list | tuple):
         return import_module("jax.numpy").stack([as_floats(item) for item in value])
-    array = value if is_jax(value) else value.__jax_array__()
-    return array if array.dtype.kind == "f" else array.astype(float)
+    return value if value.dtype.kind == "f" else value.astype(float)
 
 
 class Namespace:

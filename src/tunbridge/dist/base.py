@@ -196,6 +196,13 @@ class Distribution(Parametrised, ABC):
         leading = shape if isinstance(shape, tuple) else (shape,)
         return self._draw(generator(random_state), leading + self.batch_shape)
 
+    def sample_batch(self, batch: Shape, rng: np.random.Generator) -> Any:
+        """One draw for each cell of `batch`, a shape that the parameters broadcast to."""
+        if batch[len(batch) - len(self.batch_shape) :] == self.batch_shape:
+            return self._draw(rng, batch)
+        spread = self.map(lambda a, n: np.broadcast_to(a, batch + a.shape[a.ndim - n :]))
+        return spread._draw(rng, batch)
+
     def _broadcast(self, moment: Array) -> Array:
         return self._namespace().broadcast_to(moment, self.batch_shape + self.event_shape)
 

@@ -11,10 +11,10 @@ _terminal = threading.Lock()  # only the outermost piece of work draws
 
 
 @contextlib.contextmanager
-def progress_bar(label: str, total: int | None, wanted: bool) -> Iterator[Callable[[], None]]:
-    """Yield a function to call after each step. The bar appears once the work proves slow."""
+def progress_bar(label: str, total: int | None, wanted: bool) -> Iterator[Callable[..., None]]:
+    """Yield a function to call after some steps. The bar appears once the work proves slow."""
     if not (wanted and sys.stderr and sys.stderr.isatty() and _terminal.acquire(blocking=False)):
-        yield lambda: None
+        yield lambda steps=1: None
         return
 
     from rich.console import Console
@@ -24,8 +24,8 @@ def progress_bar(label: str, total: int | None, wanted: bool) -> Iterator[Callab
     task = bar.add_task(label, total=total)
     due = time.monotonic() + _QUIET_SECONDS
 
-    def advance() -> None:
-        bar.advance(task)
+    def advance(steps: int = 1) -> None:
+        bar.advance(task, steps)
         if time.monotonic() > due:
             bar.start()
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,8 +29,28 @@ def save(model: Any, path: PathLike) -> None:
     write_atomically(path, safetensors.numpy.save(arrays, metadata))
 
 
-def load(path: PathLike) -> Any:
-    """Read what `save` wrote. No code in the file is ever run."""
+def load(
+    path: PathLike,
+    program: Callable[..., Any] | None = None,
+    args: Sequence[Any] | None = None,
+    kwargs: Mapping[str, Any] | None = None,
+) -> Any:
+    """Read what `save` wrote. No code in the file is ever run.
+
+    A posterior needs its `program` again in order to predict, and the arguments of its fit as well
+    in order to be extended or compared.
+    """
+    model = _read(path)
+    if program is not None:
+        if getattr(model, "origin", None) is None:
+            raise InputError(f"{path} holds a {type(model).__name__}, which has no program.")
+        model.origin.attach(program, args, kwargs)
+    elif args is not None or kwargs is not None:
+        raise InputError("args and kwargs go with a program: tb.load(path, program=f, args=...).")
+    return model
+
+
+def _read(path: PathLike) -> Any:
     metadata, arrays = _open(Path(path))
     version = metadata.get("tunbridge", "")
     if not version.isdecimal():

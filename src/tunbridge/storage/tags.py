@@ -51,6 +51,8 @@ _HOMES = {
     "dist.weibull": ["Exponential", "Weibull"],
     "dist.wishart": ["InverseWishart", "Wishart"],
     "dist.zero_inflated": ["ZeroInflated"],
+    "inference.origin": ["ProgramOrigin"],
+    "posterior.posterior": ["Posterior"],
 }
 _MODULES = {tag: f"tunbridge.{home}" for home, tags in _HOMES.items() for tag in tags}
 

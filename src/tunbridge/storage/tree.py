@@ -53,7 +53,7 @@ class Packer:
             return [self.pack(item) for item in value]
         if isinstance(value, tuple):
             return _node("tuple", self.pack(list(value)))
-        if isinstance(value, Mapping | pd.Series):
+        if isinstance(value, Mapping | pd.Series) and tag_of(type(value)) is None:
             return _node("dict", [self.pack([key, item]) for key, item in value.items()])
         if isinstance(value, np.generic):
             return _node("scalar", self._array(np.array([value])))

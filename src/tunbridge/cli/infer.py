@@ -1,0 +1,174 @@
+"""`tunbridge infer`."""
+
+import contextlib
+import inspect
+import json as json_format
+import math
+import runpy
+import sys
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import tunbridge as tb
+from tunbridge.cli.terminal import check_outputs, print_json, print_table, say
+from tunbridge.runtime.errors import InputError, quoted, suggestion
+
+if TYPE_CHECKING:
+    from tunbridge.posterior.posterior import Posterior
+
+
+def infer(
+    file: Path,
+    /,
+    *,
+    data: Path | None = None,
+    function: str | None = None,
+    method: str = "nuts",
+    chains: int = 4,
+    draws: int = 1000,
+    option: list[str] | None = None,
+    device: str | None = None,
+    ignore: list[str] | None = None,
+    save: Path | None = None,
+    report: Path | None = None,
+    seed: int | None = None,
+    json: bool = False,
+) -> None:
+    """Run a probabilistic program on data, and summarise its posterior.
+
+    Parameters
+    ----------
+    file
+        A Python file that defines the program. It is run, so use only files that you trust.
+    data
+        A JSON object or a table. Its fields or columns go to the parameters of the same names.
+    function
+        The program's name. The default is `model`, or the file's only function.
+    method
+        nuts, hmc, vi, pathfinder, laplace, map, smc, importance, mh or enumerate.
+    chains
+        The number of chains.
+    draws
+        The number of draws in each chain.
+    option
+        NAME=VALUE, for an option of the method, such as warmup=1000. It may be repeated.
+    device
+        cpu or gpu.
+    ignore
+        A field or column to withhold from the program. Repeat the option, or use commas.
+    save
+        Where to save the posterior.
+    report
+        Where to write an HTML report.
+    seed
+        Seeds the sampler. Results are repeatable without it.
+    json
+        Print the results as JSON.
+    """
+    from tunbridge.cli.arguments import arguments_for
+
+    check_outputs([save, report], [file, data])
+    settings: dict[str, Any] = {
+        "method": method,
+        "chains": chains,
+        "draws": draws,
+        "device": device,
+    }
+    settings |= {"random_state": seed} | dict(map(_option, option or []))
+    try:
+        with contextlib.redirect_stdout(sys.stderr):  # the program may print
+            program = _program(file, function)
+            posterior = tb.infer(
+                program, kwargs=arguments_for(program, data, ignore or []), **settings
+            )
+    except InputError:
+        raise
+    except Exception as error:
+        raise _blamed_on(file, error) from None
+    if save:
+        tb.save(posterior, save)
+        say(f"Saved the posterior to {save}")
+    if report:
+        tb.report(posterior, report, title=f"The posterior of {file.name}")
+        say(f"Wrote the report to {report}")
+    (_print_json if json else _print_text)(posterior)
+
+
+def _option(setting: str) -> tuple[str, Any]:
+    name, equals, text = setting.partition("=")
+    if not equals or name in ("args", "kwargs", "program"):
+        raise InputError(
+            f"--option takes NAME=VALUE, for an option of the method; got {setting!r}."
+        )
+    try:
+        return name.replace("-", "_"), json_format.loads(text.lower() if text.isalpha() else text)
+    except ValueError:
+        return name.replace("-", "_"), text
+
+
+def _program(file: Path, name: str | None) -> Callable[..., Any]:
+    if not file.is_file():
+        raise InputError(f"Cannot read {file}: there is no such file.")
+    names = runpy.run_path(str(file), run_name=file.stem)
+    own = [
+        key
+        for key, value in names.items()
+        if inspect.isfunction(value) and value.__module__ == file.stem and key[0] != "_"
+    ]
+    chosen = name or ("model" if "model" in names or len(own) != 1 else own[0])
+    if not callable(names.get(chosen)):
+        if not own:
+            raise InputError(f"{file} defines no function.")
+        if name:
+            raise InputError(f"{file} has no function {name!r}: {suggestion(name, own)}")
+        raise InputError(f"{file} defines {quoted(own)}. Choose the program with --function.")
+    return names[chosen]
+
+
+def _blamed_on(file: Path, error: Exception) -> Exception:
+    """One line for a fault in the user's file. Any other fault is ours, and keeps its traceback."""
+    lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == str(file)]
+    if isinstance(error, SyntaxError):
+        return InputError(f"{file}, line {error.lineno}: SyntaxError: {error.msg}.")
+    if not lines:
+        return error
+    return InputError(f"{file}, line {lines[-1]}: {type(error).__name__}: {error}")
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no NaN or infinity."""
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _print_json(posterior: "Posterior") -> None:
+    about = {
+        "method": posterior.method,
+        "chains": posterior.n_chains,
+        "draws": posterior.n_draws,
+        "summary": posterior.summary().to_dict("index"),
+        "log_evidence": posterior.log_evidence,
+        "diagnostics": posterior.diagnostics,
+        "timings": posterior.timings,
+    }
+    print_json(_finite(about))
+
+
+def _print_text(posterior: "Posterior") -> None:
+    from tunbridge.reporting.summary_table import summary_table
+
+    seconds = ", ".join(f"{name} {value:.2f} s" for name, value in posterior.timings.items())
+    print(f"{posterior.method}: {posterior.n_chains} x {posterior.n_draws:,} draws ({seconds})\n")
+    table = summary_table(posterior)
+    rows = ([label, *(cell.text for cell in cells)] for label, cells in table["rows"].items())
+    print_table([["", *table["headings"]], *rows])
+    if table["omissions"]:
+        print(f"  {table['omissions']} --json prints them all.")
+    if posterior.log_evidence is not None:
+        print(f"\nLog evidence: {posterior.log_evidence:.3f}")
+    problems = posterior.diagnostics["problems"]
+    verdict = "Doubt this fit: see the note below." if problems else "The checks found no problem."
+    print(f"\n{verdict}")

@@ -1,0 +1,128 @@
+"""The methods that climb to a mode: "map", "laplace" and "pathfinder"."""
+
+from collections import deque
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from tunbridge.inference.approximation import (
+    DRAWS_AT_ONCE,
+    Gaussian,
+    judged,
+    one_at_a_time,
+    require_continuous,
+    well_centred_starts,
+)
+from tunbridge.inference.ascent import Iterate, ascend
+from tunbridge.inference.evaluator import Evaluator
+from tunbridge.inference.job import Job, Result
+from tunbridge.inference.metric import Metric
+from tunbridge.inference.starts import starting_points
+from tunbridge.programs.survey import Survey
+from tunbridge.programs.target import Target
+from tunbridge.runtime.errors import InputError
+from tunbridge.runtime.kernel import Floats
+from tunbridge.runtime.settings import whole_number
+
+_STARTS, _HISTORY, _MOST_ITERATIONS = 4, 30, 2000
+_LARGEST_HESSIAN = 5000
+_MOST_JUDGED = 60  # iterates of one path
+_COLLAPSED = -25.0  # a log Jacobian at which a variable has reached its bound
+NOT_CONVERGED = 'The optimiser did not converge. Try stronger priors, init= or method="nuts".'
+
+
+def _highest(evaluate: Evaluator, starts: Floats) -> Iterate:
+    paths = (ascend(one_at_a_time(evaluate), start, _HISTORY, _MOST_ITERATIONS) for start in starts)
+    return max((deque(path, maxlen=1)[0] for path in paths), key=lambda end: end.value)
+
+
+def maximum(job: Job, *, init: Mapping[str, Any] | None = None) -> Result:
+    """The mode of the density of the variables as they are written, with no Jacobian."""
+    target = require_continuous(Target(Survey(job.program, recentre=False)))
+    evaluate = Evaluator(target, most=1, weights=(1, 0, -1))
+    with job.phase("sampling"):
+        top = _highest(evaluate, starting_points(target, evaluate, _STARTS, job.rng, init)[0])
+        draws = target.draws(top.position[None], job.rng.random((1, target.discrete.size)))
+        evaluate.weights = np.array([0.0, 0.0, 1.0])
+        is_collapsed = evaluate(top.position[None])[0][0] < _COLLAPSED * target.size**0.5
+    problems = [NOT_CONVERGED] * (not top.has_converged)
+    if is_collapsed and problems:
+        problems = [
+            "The density rises without end towards a bound, as when a group scale goes to 0, so it "
+            'has no mode. Use method="laplace" or "nuts".'
+        ]
+    diagnostics = {"log_density": float(top.value), "problems": problems}
+    return Result({name: a[None] for name, a in draws.items()}, target.survey.observed, diagnostics)
+
+
+def laplace(job: Job, *, init: Mapping[str, Any] | None = None) -> Result:
+    """The Gaussian with the mode and curvature of the unconstrained density."""
+    target = require_continuous(Target(Survey(job.program)))
+    if target.size > _LARGEST_HESSIAN:
+        raise InputError(
+            f"The Laplace approximation takes at most {_LARGEST_HESSIAN:,} unknowns, and this "
+            f'program has {target.size:,}. Use method="pathfinder" or "vi".'
+        )
+    single, many = Evaluator(target, most=1), Evaluator(target, most=DRAWS_AT_ONCE)
+    with job.phase("warmup"):
+        starts = well_centred_starts(
+            many, lambda s: _best_on_path(single, many, s, job.rng), _STARTS, job.rng, init
+        )
+        top = _highest(single, starts)
+        gaussian = _at_mode(many, top)
+    return judged(job, many, [gaussian], [NOT_CONVERGED] * (not top.has_converged))
+
+
+def _at_mode(evaluate: Evaluator, top: Iterate) -> Gaussian:
+    """The Hessian by differences of the gradient, the second time in the units of the first."""
+    scale = np.sqrt(top.diagonal)
+    for _ in range(2):
+        steps = np.diag((top.position + 1e-3 * scale) - top.position)
+        above, below = evaluate(top.position + steps)[1], evaluate(top.position - steps)[1]
+        with np.errstate(all="ignore"):
+            curvature = (below - above) / (2 * steps.diagonal()[:, None])
+            scale = curvature.diagonal() ** -0.5
+        if not np.isfinite(scale).all():
+            break
+    else:
+        values, vectors = np.linalg.eigh((curvature + curvature.T) / 2 * scale * scale[:, None])
+        if values[0] > 1e-12:
+            return Gaussian(top.position, Metric(scale, vectors.T, values**-0.5))
+        scale = np.where(abs(vectors[:, 0]) == abs(vectors[:, 0]).max(), np.nan, scale)
+    name = evaluate.target.continuous.owner(int(np.argmin(np.isfinite(scale)))).draw_name
+    raise InputError(
+        f"The density has no peak in {name!r}, so it has no Laplace approximation. Try a stronger "
+        'prior, or method="nuts".'
+    )
+
+
+def pathfinder(job: Job, *, paths: int = 4, init: Mapping[str, Any] | None = None) -> Result:
+    """The best Gaussian along each of several climbs, pooled by importance resampling."""
+    count, target = whole_number("paths", paths), require_continuous(Target(Survey(job.program)))
+    single, many = Evaluator(target, most=1), Evaluator(target, most=DRAWS_AT_ONCE)
+
+    def fit(start: Floats) -> Gaussian:
+        return _best_on_path(single, many, start, job.rng)
+
+    with job.phase("warmup"):
+        gaussians = [fit(start) for start in well_centred_starts(many, fit, count, job.rng, init)]
+    result = judged(job, many, gaussians, [], surplus=4)
+    result.log_evidence = None  # paths that reach different modes would each miss the others' mass
+    return result
+
+
+def _best_on_path(
+    single: Evaluator, many: Evaluator, start: Floats, rng: np.random.Generator
+) -> Gaussian:
+    path = list(ascend(one_at_a_time(single), start, _HISTORY, _MOST_ITERATIONS // 2))
+    seed = rng.integers(2**63)  # the same noise for every candidate, so that they compare fairly
+
+    def elbo(gaussian: Gaussian) -> float:
+        positions, log_density = gaussian.draw(DRAWS_AT_ONCE, np.random.default_rng(seed))
+        return float(np.mean(np.maximum(many(positions)[0], -1e300) - log_density))
+
+    latest_first = path[:: -(1 + len(path) // _MOST_JUDGED)]
+    return max(
+        (Gaussian(at.position + at.newton_step(), at.metric()) for at in latest_first), key=elbo
+    )

@@ -1,0 +1,156 @@
+"""Compiling staged functions, once for each structure."""
+
+import contextlib
+import functools
+import re
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterator
+from contextvars import ContextVar
+from typing import Any
+
+import jax
+import numpy as np
+from jax.experimental.xla_metadata import set_xla_metadata
+
+from tunbridge.programs.staging import Staged, walk, work_of
+
+_MOST_KEPT = 64
+_MOST_ROWS, _MOST_CELLS = 1024, 2**19
+_LIGHT_WORK, _LIGHT_PRODUCT = 2_000_000, 30_000
+_NEEDS_RUNTIME = re.compile(r"hlo\.(custom_call|scatter|sort|top_k|fft|convolution|rng)")
+_FOR_LIGHT_WORK = {
+    # Each of these splits small loops up for libraries or threads, at a loss.
+    "xla_cpu_experimental_ynn_fusion_type": "",
+    "xla_disable_hlo_passes": "tree_reduction_rewriter,cpu-parallel-task-assigner",
+    "xla_cpu_prefer_vector_width": 512,
+    "xla_backend_optimization_level": 2,
+}
+
+_kept: OrderedDict[Hashable, Any] = OrderedDict()
+_lock = threading.Lock()
+_seconds: ContextVar[float] = ContextVar("tunbridge_compiling", default=0.0)
+
+
+def seconds_compiling() -> float:
+    """A clock that runs only while this thread traces or compiles."""
+    return _seconds.get()
+
+
+@contextlib.contextmanager
+def compile_time() -> Iterator[None]:
+    before, start = _seconds.get(), time.perf_counter()
+    try:
+        yield
+    finally:
+        _seconds.set(before + time.perf_counter() - start)
+
+
+def compiled(
+    build: Callable[..., Any],
+    staged: Staged,
+    *examples: Any,
+    settings: tuple[Hashable, ...] = (),
+    is_loop: bool = False,
+) -> Callable[..., Any]:
+    """Compile `build(function, *settings, *args)`, for arguments shaped like `examples`.
+
+    The result takes the arguments and returns NumPy arrays, and may be called from any thread.
+    """
+    with compile_time(), jax.enable_x64():
+        numbers = jax.device_put(staged.numbers)
+        (device,) = numbers[0].devices()
+        leaves, tree = jax.tree.flatten(examples)
+        shapes = tuple((np.shape(leaf), np.result_type(leaf)) for leaf in leaves)
+        key = (build, settings, staged.structure, tree, shapes, device)
+        with _lock:
+            executable = _kept.pop(key, None)
+        if executable is None:
+
+            def whole(numbers: Any, *args: Any) -> Any:
+                return build(functools.partial(staged, numbers), *settings, *args)
+
+            is_light = device.platform == "cpu" and _is_light(staged)
+            executable = _compile(jax.jit(whole), (numbers, *examples), is_light, is_loop)
+        with _lock:
+            _kept[key] = executable
+            if len(_kept) > _MOST_KEPT:
+                _kept.popitem(last=False)
+
+    def call(*args: Any) -> Any:
+        with jax.enable_x64():
+            return jax.tree.map(np.asarray, executable(numbers, *args))
+
+    return call
+
+
+def _is_light(staged: Staged) -> bool:
+    """Whether plain loops suit the function better than threads and matrix libraries."""
+    products = (e for e, _ in walk(staged.equations) if e.primitive.name == "dot_general")
+    return staged.work <= _LIGHT_WORK and all(
+        work_of(e) <= max(_LIGHT_PRODUCT, *(atom.aval.size for atom in e.invars)) for e in products
+    )
+
+
+def _compile(function: Any, examples: tuple[Any, ...], is_light: bool, is_loop: bool) -> Any:
+    if not is_light:
+        return function.lower(*examples).compile()
+    lowered = jax.jit(_one_kernel(function)).lower(*examples) if is_loop else None
+    if lowered is None or _NEEDS_RUNTIME.search(lowered.as_text()):
+        lowered = function.lower(*examples)
+    try:
+        return lowered.compile(_FOR_LIGHT_WORK)
+    except jax.errors.JaxRuntimeError:  # XLA's hints are not a stable interface
+        return function.lower(*examples).compile()
+
+
+def _one_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Ask XLA for one native function. It would otherwise dispatch each small operation."""
+
+    def marked(*args: Any) -> Any:
+        (first, *rest), tree = jax.tree.flatten(function(*args))
+        first = set_xla_metadata(first, xla_cpu_small_call="true", inlineable="false")
+        return jax.tree.unflatten(tree, [first, *rest])
+
+    return marked
+
+
+class RowWise:
+    """A staged function applied to every row of its first argument, some rows at a time."""
+
+    def __init__(
+        self,
+        staged: Staged,
+        row: Any,
+        *shared: Any,
+        most: int = _MOST_ROWS,
+        least: int = 1,
+        build: Callable[..., Any] | None = None,
+    ) -> None:
+        self.size = max(min(most, _MOST_CELLS // staged.cells), least)
+        rows = jax.tree.map(lambda a: np.broadcast_to(a, (self.size, *np.shape(a))), row)
+        self._call = compiled(_mapped, staged, rows, *shared, settings=(build, self.size))
+
+    def runs(self, n_rows: int, rows: Any, *shared: Any) -> Iterator[Any]:
+        """The results for successive runs of rows."""
+        for start in range(0, n_rows, self.size):
+            count = min(self.size, n_rows - start)
+            taken = np.minimum(np.arange(start, start + self.size), n_rows - 1)
+            results = self._call(jax.tree.map(lambda a, i=taken: a[i], rows), *shared)
+            yield jax.tree.map(lambda a, n=count: a[:n], results)
+
+    def __call__(self, n_rows: int, rows: Any, *shared: Any, pick: int | None = None) -> Any:
+        """The results for all the rows, or only the one at `pick` in their tuple."""
+        whole: list[Any] = []
+        for number, results in enumerate(self.runs(n_rows, rows, *shared)):
+            parts, tree = jax.tree.flatten(results if pick is None else results[pick])
+            whole = whole or [np.empty((n_rows, *part.shape[1:]), part.dtype) for part in parts]
+            for array, part in zip(whole, parts, strict=True):
+                array[number * self.size : (number + 1) * self.size] = part
+        return jax.tree.unflatten(tree, whole)
+
+
+def _mapped(function: Any, build: Any, size: int, rows: Any, *shared: Any) -> Any:
+    one = function if build is None else functools.partial(build, function)
+    return jax.vmap(lambda row: one(row, *shared), axis_size=size)(rows)

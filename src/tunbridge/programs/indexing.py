@@ -1,0 +1,37 @@
+"""Indexing a random value by data. JAX would clamp a bad index, and fit the wrong model."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from tunbridge.dist.arrays import Array
+from tunbridge.runtime.errors import InputError
+
+CHECKED = jax.lax.GatherScatterMode.CLIP
+"""The mode that marks a look-up whose index needs no further check."""
+
+
+def looked_up(array: Array, index: tuple[Any, ...], label: str) -> Array:
+    _check(array.shape, index, f"{label}, of shape {array.shape}")
+    codes = index[0] if len(index) == 1 else None
+    if not (isinstance(codes, np.ndarray) and codes.dtype.kind in "iu" and codes.size):
+        return array.at[index].get(mode=CHECKED)
+    # Codes reach the look-up as they are, so they cost no arithmetic and can be read back.
+    trailing = tuple(range(codes.ndim, codes.ndim + array.ndim - 1))
+    axes = jax.lax.GatherDimensionNumbers(trailing, (0,), (0,))
+    column = codes.astype(np.int32)[..., None]
+    return jax.lax.gather(array, column, axes, (1, *array.shape[1:]), mode=CHECKED)
+
+
+def _check(shape: tuple[int, ...], index: tuple[Any, ...], subject: str) -> None:
+    try:
+        np.empty(shape, dtype=[])[index]
+    except IndexError as error:
+        advice = " Codes start at 0." if "out of bounds" in str(error) else ""
+        raise InputError(f"Cannot index {subject}: {str(error).strip()}.{advice}") from None
+    if any(isinstance(part, np.ndarray) and (part < 0).any() for part in index):
+        raise InputError(
+            f"An index into {subject}, holds a negative code. Codes start at 0, and pandas gives "
+            "-1 to a missing label. To count from the end, write `index % length`."
+        )

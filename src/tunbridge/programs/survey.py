@@ -1,0 +1,156 @@
+"""A first pass through a program, which finds its variables and checks its data."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.ad_checkpoint import checkpoint_name
+from jax.extend import core
+
+from tunbridge.dist.arrays import Array, is_jax
+from tunbridge.dist.base import Distribution, Shape
+from tunbridge.programs.centring import can_recentre
+from tunbridge.programs.compiling import RowWise, compile_time
+from tunbridge.programs.program import Program
+from tunbridge.programs.shapes import filled, is_fixed, require_inside, typed
+from tunbridge.programs.sites import Site, missing_name
+from tunbridge.programs.staging import Staged
+from tunbridge.programs.traced import Traced, duplicate
+from tunbridge.programs.tracers import named
+from tunbridge.programs.transforms import transform_for
+
+
+class Survey:
+    """The sites of a program that JAX can trace. Any other raises `Untraceable`."""
+
+    def __init__(self, program: Program, recentre: bool = True) -> None:
+        self.program, self.recentre = program, recentre
+        self.sites: dict[str, Site] = {}
+        self.minibatch_rows: set[int] = set()
+        with compile_time():
+            staged = Staged.of(self._trace, np.zeros(()))
+            self._read_traced_data(staged)
+        for name in _used_marks(staged.equations, jax.tree.leaves(staged.outputs)):
+            if name in self.sites:
+                self.sites[name].is_used = True
+        for site in self.sites.values():
+            if site.data is not None and site.support is not None:
+                require_inside(site.name, site.support, site.data)
+            if site.is_imputed and missing_name(site.name) in self.sites:
+                raise duplicate(missing_name(site.name))
+
+    @property
+    def places(self) -> dict[str, tuple[int, ...]]:
+        return {name: site.place for name, site in self.sites.items()}
+
+    @property
+    def observed(self) -> dict[str, Array]:
+        """The data of each variable that has any."""
+        found = {name: site.data for name, site in self.sites.items() if site.data is not None}
+        return {name: data for name, data in found.items() if not np.isnan(data).all()}
+
+    @property
+    def is_normalised(self) -> bool:
+        return all(site.is_normalised for site in self.sites.values())
+
+    def _trace(self, stand_in: Array) -> dict[str, Array]:
+        records = _Surveying(self, stand_in).through(self.program)
+        return {name: fields["data"] for name, fields in records.items() if "data" in fields}
+
+    def _read_traced_data(self, staged: Staged) -> None:
+        """Within a scan, data arrive as traced values. They are data if no unknown moves them."""
+        pending = []
+        for name, atom in staged.outputs.items():
+            if not hasattr(atom, "val") and atom in staged.constants:
+                self.sites[name].data = np.asarray(staged.constants[atom])
+            else:
+                pending.append(name)
+        if pending:
+            part = staged.pick(lambda outputs: {name: outputs[name] for name in pending})
+            for name, (one, other) in RowWise(part, 0.0, most=2)(2, np.array([0.3, 1.1])).items():
+                if np.array_equal(one, other, equal_nan=True):
+                    self.sites[name].data = one
+
+
+def _used_marks(equations: Sequence[Any], outputs: Sequence[Any]) -> Iterator[str]:
+    used = {id(atom) for equation in equations for atom in equation.invars} | set(map(id, outputs))
+    for equation in equations:
+        if equation.primitive.name == "name" and id(equation.outvars[0]) in used:
+            yield equation.params["name"]
+        for inner in core.jaxprs_in_params(equation.params):
+            yield from _used_marks(inner.eqns, inner.outvars)
+
+
+class _Surveying(Traced):
+    """Gives every unknown a value made from one stand-in number."""
+
+    def __init__(self, survey: Survey, stand_in: Array) -> None:
+        super().__init__({}, {})
+        self._survey, self._stand_in = survey, stand_in
+        self._may_recentre = survey.recentre
+
+    def _add(self, name: str, role: Any, shape: Shape) -> Site:
+        site = Site(name, role, self.scope.place, self.scope.steps, shape)
+        self._survey.sites[name] = site
+        return site
+
+    def _add_random(self, name: str, role: str, distribution: Distribution, shape: Shape) -> Site:
+        site, support = self._add(name, role, shape), distribution.support
+        site.is_discrete, site.event_ndim = support.discrete, len(distribution.event_shape)
+        site.is_normalised = distribution.is_normalised
+        site.sums_out_gaps = distribution.sums_out_gaps
+        site.support = support if is_fixed(support) else None
+        if not any(is_jax(leaf) for _, leaf, _ in distribution.leaves()):
+            site.prior = distribution
+        if not support.discrete:
+            transform = transform_for(support)
+            site.free_shape = transform.free_shape(shape) if transform else None
+        elif site.support and support.form == "box" and not site.event_ndim:
+            low, high = support.limits
+            span = np.max(high - low, initial=0)
+            site.n_values = int(span) + 1 if np.isfinite(span) else None
+        return site
+
+    def _made_up(self, site: Site, distribution: Distribution) -> Array:
+        transform = transform_for(distribution.support)
+        if transform and site.free_shape is not None:
+            return transform.forward(jnp.broadcast_to(self._stand_in, site.free_shape))[0]
+        offset = jnp.broadcast_to(self._stand_in, site.shape)
+        return typed(distribution, distribution.support.inner_point + offset)
+
+    def sample(self, name: str, distribution: Distribution, batch: Shape) -> Any:
+        self.record(name)
+        site = self._add_random(name, "latent", distribution, batch + distribution.event_shape)
+        # Coordinates that moved with a discrete value would tie it to everything downstream.
+        site.can_recentre = self._may_recentre and can_recentre(distribution)
+        self._may_recentre &= not site.is_discrete
+        return named(self._made_up(site, distribution), name)
+
+    def observe(self, name: str, distribution: Distribution, value: Array) -> Any:
+        site = self._add_random(name, "observed", distribution, value.shape)
+        if is_jax(value) or self.scope.place:
+            self.record(name, data=value)
+        else:
+            self.record(name)
+            site.data = value
+        if not is_jax(value) and not np.isnan(value).any():
+            return typed(distribution, value)
+        self._may_recentre &= is_jax(value) or not site.is_discrete
+        whole = filled(distribution, value, self._made_up(site, distribution))
+        return named(checkpoint_name(whole, name), name)  # a mark, to see whether it gets used
+
+    def deterministic(self, name: str, value: Array) -> None:
+        self.record(name)
+        self._add(name, "derived", value.shape)
+
+    def factor(self, name: str, log_weight: Array) -> None:
+        self.record(name)
+        self._add(name, "factor", log_weight.shape)
+
+    @contextlib.contextmanager
+    def minibatch(self, columns: Sequence[Array]) -> Iterator[Sequence[Any]]:
+        self._survey.minibatch_rows.add(len(columns[0]))
+        yield columns

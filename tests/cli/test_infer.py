@@ -1,0 +1,56 @@
+import json
+from pathlib import Path
+
+import pytest
+
+import tunbridge as tb
+from tunbridge.cli import main
+
+SCHOOLS = str(Path(__file__).parents[2] / "examples" / "eight_schools.py")
+DATA = {"J": 8, "y": [28, 8, -3, 7, -1, 1, 18, 12], "sigma": [15, 10, 16, 11, 9, 11, 10, 18]}
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("data.json").write_text(json.dumps(DATA))
+    rows = (f"{y};{sigma}" for y, sigma in zip(DATA["y"], DATA["sigma"], strict=True))
+    Path("data.csv").write_text("\n".join(["Eight schools", "", "Y;Sigma", *rows]))
+
+
+def test_json_and_a_table_give_the_same_posterior(capsys):
+    results = []
+    for file in ("data.json", "data.csv"):
+        assert main(["infer", SCHOOLS, "--data", file, "--json"]) == 0
+        results.append(json.loads(capsys.readouterr().out)["summary"])
+    assert results[0] == results[1]
+    assert abs(results[0]["mu"]["mean"] - 4.39682) < 4.5 * results[0]["mu"]["mcse_mean"]
+
+
+def test_it_prints_saves_and_reports(capsys):
+    options = ["--save", "post.tb", "--report", "post.html", "--option", "warmup=200"]
+    assert main(["infer", SCHOOLS, "--data", "data.json", *options]) == 0
+    output = capsys.readouterr().out
+    assert "theta[7]" in output
+    assert "no problem" in output
+    assert tb.load("post.tb")["tau"].shape == (4, 1000)
+    assert "theta[7]" in Path("post.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("code", "data", "message"),
+    [
+        ("def model(:", {}, "line 1: SyntaxError"),
+        ("def model():\n    return 1 / 0", {}, "line 2: ZeroDivisionError"),
+        ("def a(): ...\ndef b(): ...", {}, "--function"),
+        ("def model(sigma): ...", {"sigmas": [1]}, "did you mean 'sigmas'"),
+        ("def model(y=None): ...", {"outcome": [1]}, "'outcome' unused"),
+        ("def model(y): ...", [1, 2], "must hold an object"),
+    ],
+)
+def test_bad_input_gets_one_line(code, data, message, capsys):
+    Path("model.py").write_text(code)
+    Path("data.json").write_text(json.dumps(data))
+    assert main(["infer", "model.py", "--data", "data.json"]) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line

@@ -1,0 +1,49 @@
+"""Sufficient statistics against the plain sum over rows."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import tunbridge as tb
+from tunbridge import dist
+
+N = 3000
+RNG = np.random.default_rng(0)
+X, G, H = RNG.normal(size=(N, 3)), RNG.integers(9, size=N), RNG.integers(3, size=N)
+Y = RNG.normal(size=N)
+# The mean, from 3 coefficients and two sets of 10 effects; and whether it is linear.
+MEANS = {
+    "constant": (lambda b, u, v: b[0], True),
+    "line": (lambda b, u, v: 2 - b[0] + np.exp(b[1]) * X[:, 0] / 3 - (b[2] - 1) * H, True),
+    "product": (lambda b, u, v: -(X @ b) + (b * b) @ X.T + X[:, 1], True),
+    "groups": (lambda b, u, v: u[G] + v[G] * X[:, 0] + X @ b, True),
+    "collinear": (lambda b, u, v: u[G] + v[G] + b[0], True),
+    "crossed": (lambda b, u, v: u[G] + v[H] + b[H], True),
+    "curved": (lambda b, u, v: np.exp(b[0] * X[:, 0]), False),
+    "bilinear": (lambda b, u, v: u[G] * v[H] + b[0] / (3 + u[G] ** 2), False),
+}
+
+
+@pytest.mark.parametrize("name", MEANS)
+@pytest.mark.parametrize("offset", [0, 1.7e9])
+def test_statistics_keep_the_density(name, offset, density_of, rng):
+    mean, is_linear = MEANS[name]
+
+    def program():
+        b, u, v = (
+            tb.sample(key, dist.Flat(), size) for key, size in (("b", 3), ("u", 10), ("v", 10))
+        )
+        tb.observe("y", dist.Normal(mean(b, u, v) + offset, 2.0), Y + offset)
+
+    def direct(position):
+        return stats.norm(mean(*np.split(position, [3, 13])), 2).logpdf(Y + offset - offset).sum()
+
+    target, evaluate = density_of(program)
+    position, nudge = rng.normal(size=(2, 23)) * [[1], [1e-6]]
+    value, gradient = evaluate(position)
+    assert_allclose(value, direct(position), rtol=1e-7 if offset else 1e-12)
+    assert_allclose(
+        2 * gradient @ nudge, direct(position + nudge) - direct(position - nudge), rtol=1e-4
+    )
+    assert (target.density.cells < N) == is_linear
