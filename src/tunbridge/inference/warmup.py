@@ -14,7 +14,7 @@ from tunbridge.inference.chains import MOST_HALVINGS, Chains, State, Stretch
 from tunbridge.inference.metric import Metric, estimated, fisher_scale
 from tunbridge.runtime.kernel import Floats
 
-FEWEST_EXPLORERS = 4
+FEWEST_EXPLORERS = 8
 _SEARCH_WINDOW, _SEARCH_DEPTH, _MOST_SEARCHES = 8, 5, 60
 _FIRST_WINDOW, _GROWTH, _LAST_SHARE = 16, 1.7, 0.2
 _LOST_NATS = 15.0

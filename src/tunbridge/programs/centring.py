@@ -22,6 +22,8 @@ from tunbridge.dist.normal import LogNormal, Normal
 from tunbridge.programs.shapes import is_valid
 from tunbridge.runtime.kernel import Floats
 
+_SWAMPED = 1.5  # a spread of draws times that of their gradients, which is 1 if independent
+
 
 class Cells(NamedTuple):
     """A prior `loc + scale * standard`, cell by cell."""
@@ -130,6 +132,15 @@ def recentred(
     unit = dataclasses.replace(family, loc=0.0, scale=1.0)  # type: ignore[type-var]
     terms = unit.log_prob_inside(standard) + log_jacobian
     return prior, standard, xp.where(is_valid(distribution), terms, -np.inf)
+
+
+@np.errstate(all="ignore")
+def steadied(positions: Floats, gradients: Floats) -> Floats:
+    """Where other coordinates swamp a gradient, that of a Gaussian fitted to the draws alone."""
+    offsets = positions - positions.mean(axis=0)
+    variances = offsets.var(axis=0)
+    is_swamped = variances * gradients.var(axis=0) > _SWAMPED**2
+    return np.where(is_swamped, -offsets / variances, gradients)
 
 
 @np.errstate(all="ignore")

@@ -20,12 +20,17 @@ _MOST_KEPT = 64
 _MOST_ROWS, _MOST_CELLS = 1024, 2**19
 _LIGHT_WORK, _LIGHT_PRODUCT = 2_000_000, 30_000
 _NEEDS_RUNTIME = re.compile(r"hlo\.(custom_call|scatter|sort|top_k|fft|convolution|rng)")
+# Each of these passes splits small loops up for threads or libraries, at a loss.
+_SPLITTING = "tree_reduction_rewriter,cpu-parallel-task-assigner"
 _FOR_LIGHT_WORK = {
-    # Each of these splits small loops up for libraries or threads, at a loss.
+    "xla_disable_hlo_passes": _SPLITTING,
     "xla_cpu_experimental_ynn_fusion_type": "",
-    "xla_disable_hlo_passes": "tree_reduction_rewriter,cpu-parallel-task-assigner",
     "xla_cpu_prefer_vector_width": 512,
     "xla_backend_optimization_level": 2,
+}
+_FOR_ONE_KERNEL = _FOR_LIGHT_WORK | {
+    "xla_disable_hlo_passes": f"{_SPLITTING},small-while-loop-hoisting",
+    "xla_cpu_copy_insertion_use_region_analysis": True,
 }
 
 _kept: OrderedDict[Hashable, Any] = OrderedDict()
@@ -97,10 +102,11 @@ def _compile(function: Any, examples: tuple[Any, ...], is_light: bool, is_loop: 
     if not is_light:
         return function.lower(*examples).compile()
     lowered = jax.jit(_one_kernel(function)).lower(*examples) if is_loop else None
+    options = _FOR_ONE_KERNEL
     if lowered is None or _NEEDS_RUNTIME.search(lowered.as_text()):
-        lowered = function.lower(*examples)
+        lowered, options = function.lower(*examples), _FOR_LIGHT_WORK
     try:
-        return lowered.compile(_FOR_LIGHT_WORK)
+        return lowered.compile(options)
     except jax.errors.JaxRuntimeError:  # XLA's hints are not a stable interface
         return function.lower(*examples).compile()
 

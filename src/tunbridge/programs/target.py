@@ -164,7 +164,10 @@ class Target:
             for name, (prior, standard) in found.items():
                 cells, shape = self.continuous.span(name), standard.shape[1:]
                 if number == 0:
-                    slopes = gradients[taken, cells].reshape(standard.shape)
+                    slopes = gradients[taken, cells]
+                    if isinstance(prior, centring.Cells):
+                        slopes = centring.steadied(positions[taken, cells], slopes)
+                    slopes = slopes.reshape(standard.shape)
                     learned = centring.learned(
                         prior, standard, slopes, old[0, cells].reshape(shape)
                     )
