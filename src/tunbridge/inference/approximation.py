@@ -10,8 +10,9 @@ from tunbridge.inference.evaluator import Evaluator
 from tunbridge.inference.job import Job, Result
 from tunbridge.inference.metric import Metric
 from tunbridge.inference.starts import starting_points
-from tunbridge.inference.weights import log_mean, resampled
-from tunbridge.posterior.psis import k_hat_limit, smooth
+from tunbridge.inference.weights import effective_count, log_mean, resampled
+from tunbridge.posterior.checks import has_wild_weights
+from tunbridge.posterior.psis import smooth
 from tunbridge.programs.target import Target
 from tunbridge.runtime.errors import InputError
 from tunbridge.runtime.kernel import Floats
@@ -84,12 +85,13 @@ def judged(
         smoothed, k_hat = smooth(log_ratios)
         rows = resampled(smoothed, job.total, job.rng) if surplus else np.arange(job.total)
         draws = target.draws(positions[rows], job.rng.random((job.total, target.discrete.size)))
-    diagnostics = {
+    diagnostics: dict[str, Any] = {
         "pareto_k": float(k_hat),
         "n_ratios": len(log_ratios),
+        "weight_share": effective_count(log_ratios) / len(log_ratios),
         "elbo": float(log_ratios.mean()),
         "problems": problems,
     }
-    has_evidence = target.survey.is_normalised and k_hat < k_hat_limit(len(log_ratios))
+    has_evidence = target.survey.is_normalised and not has_wild_weights(diagnostics)
     evidence = log_mean(log_ratios) if has_evidence else None
     return Result(job.by_chain(draws), target.survey.observed, diagnostics, log_evidence=evidence)

@@ -71,7 +71,9 @@ class Dynamics(NamedTuple):
             attempt,
             _Attempt((start, momentum), 0, False, False, False, 0),
         )
-        return Leap(last.end[0], last.end[1], last.n_steps, last.is_barred, last.is_barred & ~last.is_smooth)
+        return Leap(
+            last.end[0], last.end[1], last.n_steps, last.is_barred, last.is_barred & ~last.is_smooth
+        )
 
 
 class _Attempt(NamedTuple):

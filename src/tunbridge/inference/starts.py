@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tunbridge.inference.failed_start import failure_at
 from tunbridge.programs.layout import shape_of
 from tunbridge.programs.replay import Replay, known_values
 from tunbridge.programs.sites import Site
@@ -45,7 +46,7 @@ def starting_points(
         if len(found) >= count:
             break
     if not found:
-        raise target.failure_at(tried[0])
+        raise failure_at(target, tried[0])
     starts, slopes = zip(*(found[i % len(found)] for i in range(count)), strict=True)
     return np.stack(starts), np.stack(slopes)
 

@@ -1,7 +1,7 @@
 """What is wrong with a fit, in plain words."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ R_HAT_LIMIT = 1.01
 LEAST_ESS = 100  # for each chain, or for a set of weighted draws
 LEAST_BFMI = 0.3
 
+_EVEN_SHARE = 0.95  # of the ratios being effective
 _R_HAT_APART = 1.1  # beyond this, more draws seldom help
 _FEW_QUANTITIES, _FALSE_ALARMS, _HEALTHY_EFFICIENCY = 10, 0.05, 0.25
 _OFTEN_AT_MAX_DEPTH = 0.05
@@ -191,12 +192,19 @@ def _worst(labels: Sequence[str], failing: NDArray[np.bool_], merit: Floats) -> 
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
+def has_wild_weights(diagnostics: Mapping[str, Any], n_ratios: int = 0) -> bool:
+    """k-hat is blind to scale, so it is only noise where the weights are all but equal."""
+    k_hat, limit = diagnostics.get("pareto_k"), k_hat_limit(diagnostics.get("n_ratios", n_ratios))
+    return k_hat is not None and k_hat > limit and diagnostics.get("weight_share", 0) < _EVEN_SHARE
+
+
 def _weight_problems(posterior: Posterior) -> Iterator[str]:
     diagnostics, method = posterior.diagnostics, posterior.method
     k_hat, ess = diagnostics.get("pareto_k"), diagnostics.get("weight_ess")
     remedy = 'more particles=, or method="smc"' if method == "importance" else 'method="nuts"'
-    limit = k_hat_limit(diagnostics.get("n_ratios", posterior.n_chains * posterior.n_draws))
-    if k_hat is not None and k_hat > limit:
+    n_draws = posterior.n_chains * posterior.n_draws
+    if has_wild_weights(diagnostics, n_draws):
+        limit = k_hat_limit(diagnostics.get("n_ratios", n_draws))
         subject = "proposal" if method == "importance" else "approximation"
         yield (
             f"The {subject} misses part of the posterior (Pareto k-hat {k_hat:.2f}, "

@@ -134,8 +134,7 @@ def recentred(
     return prior, standard, xp.where(is_valid(distribution), terms, -np.inf)
 
 
-@np.errstate(all="ignore")
-def steadied(positions: Floats, gradients: Floats) -> Floats:
+def _steadied(positions: Floats, gradients: Floats) -> Floats:
     """Where other coordinates swamp a gradient, that of a Gaussian fitted to the draws alone."""
     offsets = positions - positions.mean(axis=0)
     variances = offsets.var(axis=0)
@@ -144,13 +143,22 @@ def steadied(positions: Floats, gradients: Floats) -> Floats:
 
 
 @np.errstate(all="ignore")
-def learned(prior: Prior, standard: Floats, gradients: Floats, precision: Floats) -> Floats:
-    """Precisions and anchors, by regressing the likelihood's slope on the value over some draws."""
-    values, (slopes, sureness) = prior.value(standard), prior.slopes(standard, gradients, precision)
+def learned(
+    prior: Prior, standard: Floats, positions: Floats, gradients: Floats, precision: Floats
+) -> Floats:
+    """Precisions and anchors, by regressing the likelihood's slope on the value over some draws.
+
+    The positions, the gradients, the present precision and the result have the variable flattened.
+    """
+    gradients = _steadied(positions, gradients) if isinstance(prior, Cells) else gradients
+    values, shape = prior.value(standard), standard.shape
+    slopes, sureness = prior.slopes(
+        standard, gradients.reshape(shape), precision.reshape(shape[1:])
+    )
     weights = np.minimum(sureness, np.median(sureness, axis=0)) ** 2  # so that no one draw rules
     weights /= weights.sum(axis=0)
     middle, mean_slope = (weights * values).sum(axis=0), (weights * slopes).sum(axis=0)
     offsets = values - middle
     precision = -(weights * offsets * slopes).sum(axis=0) / (weights * offsets**2).sum(axis=0)
     found = np.stack([precision, middle + mean_slope / precision])
-    return np.where((precision > 0) & np.isfinite(found).all(axis=0), found, 0.0)
+    return np.where((precision > 0) & np.isfinite(found).all(axis=0), found, 0.0).reshape(2, -1)

@@ -73,9 +73,7 @@ class Joint(Traced):
         else:
             terms = log_density(distribution, value, is_inside)
         self.record(name, likelihood=self._weighted(terms), **_parameters(distribution))
-        # Nothing that is kept depends on cells that were summed out.
-        whole = value if site.gaps is None else filled(distribution, value, jnp.zeros(()))
-        return named(typed(distribution, whole), name)
+        return named(typed(distribution, value if site.gaps is None else jnp.asarray(value)), name)
 
     def _impute(self, site: Site, distribution: Distribution, data: Array) -> Array:
         fields = self._unknown(site, distribution)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -31,8 +30,10 @@ class Layout:
         place = [site.name for site in self.sites].index(name)
         return slice(sum(self.sizes[:place]), sum(self.sizes[: place + 1]))
 
-    def repeat(self, for_each_site: Iterable[Any]) -> Array:
-        return np.repeat(list(for_each_site), self.sizes)
+    @property
+    def n_values(self) -> Array:
+        """How many values each discrete cell can take."""
+        return np.repeat([site.n_values or 0 for site in self.sites], self.sizes).astype(int)
 
     def split(self, flat: Array) -> dict[str, Array]:
         """An array for each site. The cells of data that are not missing hold any number."""

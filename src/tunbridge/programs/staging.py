@@ -76,6 +76,9 @@ class Staged:
             known.update(zip(equation.outvars, evaluate(equation, operands), strict=True))
         return jax.tree.map(read, self.outputs)
 
+    def bound(self, *args: Any) -> Any:
+        return self(self.numbers, *args)
+
     @functools.cached_property
     def structure(self) -> Hashable:
         """Equal for two functions only if they differ in nothing but their numbers."""

@@ -18,7 +18,7 @@ from tunbridge.programs.program import Program
 from tunbridge.programs.shapes import filled, is_fixed, require_inside, typed
 from tunbridge.programs.sites import Site, missing_name
 from tunbridge.programs.staging import Staged
-from tunbridge.programs.traced import Traced, duplicate
+from tunbridge.programs.traced import Traced, duplicate, fields_of
 from tunbridge.programs.tracers import named
 from tunbridge.programs.transforms import transform_for
 
@@ -32,7 +32,7 @@ class Survey:
         self.minibatch_rows: set[int] = set()
         with compile_time():
             staged = Staged.of(self._trace, np.zeros(()))
-            self._read_traced_data(staged)
+            self._read_traced_data(staged.pick(lambda outputs: outputs["data"]))
         for name in _used_marks(staged.equations, jax.tree.leaves(staged.outputs)):
             if name in self.sites:
                 self.sites[name].is_used = True
@@ -56,9 +56,9 @@ class Survey:
     def is_normalised(self) -> bool:
         return all(site.is_normalised for site in self.sites.values())
 
-    def _trace(self, stand_in: Array) -> dict[str, Array]:
+    def _trace(self, stand_in: Array) -> dict[str, Any]:
         records = _Surveying(self, stand_in).through(self.program)
-        return {name: fields["data"] for name, fields in records.items() if "data" in fields}
+        return {key: fields_of(records, key) for key in ("data", "uses")}
 
     def _read_traced_data(self, staged: Staged) -> None:
         """Within a scan, data arrive as traced values. They are data if no unknown moves them."""
@@ -84,6 +84,10 @@ def _used_marks(equations: Sequence[Any], outputs: Sequence[Any]) -> Iterator[st
             yield from _used_marks(inner.eqns, inner.outvars)
 
 
+def _traced_parameters(distribution: Distribution) -> list[Array]:
+    return [leaf for _, leaf, _ in distribution.leaves() if is_jax(leaf)]
+
+
 class _Surveying(Traced):
     """Gives every unknown a value made from one stand-in number."""
 
@@ -103,7 +107,7 @@ class _Surveying(Traced):
         site.is_normalised = distribution.is_normalised
         site.sums_out_gaps = distribution.sums_out_gaps
         site.support = support if is_fixed(support) else None
-        if not any(is_jax(leaf) for _, leaf, _ in distribution.leaves()):
+        if not _traced_parameters(distribution):
             site.prior = distribution
         if not support.discrete:
             transform = transform_for(support)
@@ -122,7 +126,7 @@ class _Surveying(Traced):
         return typed(distribution, distribution.support.inner_point + offset)
 
     def sample(self, name: str, distribution: Distribution, batch: Shape) -> Any:
-        self.record(name)
+        self.record(name, uses=_traced_parameters(distribution))
         site = self._add_random(name, "latent", distribution, batch + distribution.event_shape)
         # Coordinates that moved with a discrete value would tie it to everything downstream.
         site.can_recentre = self._may_recentre and can_recentre(distribution)
@@ -132,9 +136,9 @@ class _Surveying(Traced):
     def observe(self, name: str, distribution: Distribution, value: Array) -> Any:
         site = self._add_random(name, "observed", distribution, value.shape)
         if is_jax(value) or self.scope.place:
-            self.record(name, data=value)
+            self.record(name, data=value, uses=_traced_parameters(distribution))
         else:
-            self.record(name)
+            self.record(name, uses=_traced_parameters(distribution))
             site.data = value
         if not is_jax(value) and not np.isnan(value).any():
             return typed(distribution, value)
@@ -143,11 +147,11 @@ class _Surveying(Traced):
         return named(checkpoint_name(whole, name), name)  # a mark, to see whether it gets used
 
     def deterministic(self, name: str, value: Array) -> None:
-        self.record(name)
+        self.record(name, uses=value)
         self._add(name, "derived", value.shape)
 
     def factor(self, name: str, log_weight: Array) -> None:
-        self.record(name)
+        self.record(name, uses=log_weight)
         self._add(name, "factor", log_weight.shape)
 
     @contextlib.contextmanager

@@ -1,10 +1,9 @@
 """A program as a function of one flat vector: all that the gradient methods know of it."""
 
 import functools
-from collections.abc import Callable
+from operator import itemgetter
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -13,19 +12,17 @@ from tunbridge.programs import centring
 from tunbridge.programs.bounds import check_indices
 from tunbridge.programs.collapsing import collapsed
 from tunbridge.programs.compiling import RowWise, compile_time
-from tunbridge.programs.dependence import Entangled, scopes, widened
-from tunbridge.programs.elimination import Elimination
 from tunbridge.programs.faults import Untraceable
 from tunbridge.programs.joint import Joint
 from tunbridge.programs.layout import Layout
+from tunbridge.programs.marginal import Marginal
 from tunbridge.programs.sites import Site
 from tunbridge.programs.staging import Staged
 from tunbridge.programs.survey import Survey
 from tunbridge.programs.traced import fields_of
-from tunbridge.runtime.errors import InputError, quoted
+from tunbridge.runtime.errors import InputError
 from tunbridge.runtime.kernel import Floats
 
-_MOST_ENUMERATED_CELLS = 2**26
 _ROWS_AT_ONCE = 256
 _TERMS = ("prior", "jacobian", "likelihood")
 
@@ -49,12 +46,18 @@ class Target:
         self.centring = np.zeros((2, self.size))
         self.rows = np.arange(batch_size)
         self._point = np.zeros(self.size), self.centring, self.rows
-        self._n_values = self.discrete.repeat(s.n_values for s in self.discrete.sites).astype(int)
+        last = self.discrete.n_values - 1
         with compile_time():
-            self._staged = Staged.of(self._run, *self._point, 0 * self._n_values)
-            for choices in (self._n_values - 1, 0 * self._n_values)[: 1 + bool(self.discrete.size)]:
-                check_indices(survey, self._staged.pick(_results), *self._point, choices)
-            self.density = self._summed_out() if self.discrete.size else self._plain()
+            self.joint = Staged.of(self._run, *self._point, last)
+            for choices in (last, 0 * last) if self.discrete.size else (last,):
+                check_indices(survey, self.joint.pick(_results), *self._point, choices)
+            if self.discrete.size:
+                self._marginal = Marginal(self.joint.pick(itemgetter("terms")), self.discrete)
+                self.density = Staged.of(self._marginal.density, *self._point)
+            else:
+                self.density = collapsed(
+                    self.joint.pick(itemgetter("density"))
+                ).without_last_input()
 
     def _run(self, position: Array, centre: Array, rows: Array, choices: Array) -> dict[str, Any]:
         inputs = {name: {"free": free} for name, free in self.continuous.split(position).items()}
@@ -82,56 +85,17 @@ class Target:
             "parameters": fields_of(records, "parameters"),
         }
 
-    def _part(self, choose: Callable[[Any], Any]) -> Callable[..., Any]:
-        part = self._staged.pick(choose)
-        return functools.partial(part, part.numbers)
-
-    def _plain(self) -> Staged:
-        density = collapsed(self._staged.pick(lambda outputs: outputs["density"]))
-        return density.without_last_input()
-
-    def _summed_out(self) -> Staged:
-        terms = self._staged.pick(lambda outputs: outputs["terms"])
-        try:
-            found = jax.tree.leaves(scopes(terms, terms.inputs[-1]))
-            width = max(scope.shape[-1] for scope in found)
-            rows = [widened(scope, width).reshape(-1, width) for scope in found]
-            most_runs = _MOST_ENUMERATED_CELLS // terms.cells
-            self._elimination = Elimination(np.concatenate(rows), self._n_values, most_runs)
-        except Entangled:
-            names = quoted(site.draw_name for site in self.discrete.sites)
-            raise Untraceable(
-                f"Too many values of {names} act together to be summed out. "
-                'Use method="mh", or tb.dist.Mixture or tb.dist.HiddenMarkov in their place.'
-            ) from None
-
-        def density(*point: Array) -> dict[str, Array]:
-            by_kind = self._enumerated(*point)
-            before_data = by_kind | {
-                "likelihood": jax.tree.map(jnp.zeros_like, by_kind["likelihood"])
-            }
-            return {
-                "total": self._elimination.log_total(_by_run(by_kind)),
-                "prior": self._elimination.log_total(_by_run(before_data)),
-                "jacobian": sum((t[0].sum() for t in by_kind["jacobian"].values()), 0.0),
-            }
-
-        return Staged.of(density, *self._point)
-
-    def _enumerated(self, *point: Array) -> dict[str, Any]:
-        terms = self._part(lambda outputs: outputs["terms"])
-        return jax.vmap(lambda choices: terms(*point, choices))(self._elimination.choices)
-
     @functools.cached_property
     def _describe(self) -> RowWise:
         """From a position, and a uniform number for each discrete unknown, to the variables."""
-        wanted = self._part(lambda outputs: (outputs["draws"], outputs["conditional"]))
+        wanted = self.joint.pick(itemgetter("draws", "conditional"))
 
         def describe(row: tuple[Array, Array], centre: Array) -> Any:
-            point, choices = (row[0], centre, self.rows), self._n_values
-            if self.discrete.size:
-                choices = self._elimination.draw(_by_run(self._enumerated(*point)), row[1])
-            return wanted(*point, choices)
+            point = row[0], centre, self.rows
+            choices = (
+                self._marginal.draw(row[1], *point) if self.discrete.size else np.zeros(0, int)
+            )
+            return wanted.bound(*point, choices)
 
         row = np.zeros(self.size), np.zeros(self.discrete.size)
         with compile_time():
@@ -164,45 +128,12 @@ class Target:
             for name, (prior, standard) in found.items():
                 cells, shape = self.continuous.span(name), standard.shape[1:]
                 if number == 0:
-                    slopes = gradients[taken, cells]
-                    if isinstance(prior, centring.Cells):
-                        slopes = centring.steadied(positions[taken, cells], slopes)
-                    slopes = slopes.reshape(standard.shape)
-                    learned = centring.learned(
-                        prior, standard, slopes, old[0, cells].reshape(shape)
-                    )
-                    new[:, cells] = learned.reshape(2, -1)
+                    sample = positions[taken, cells], gradients[taken, cells]
+                    new[:, cells] = centring.learned(prior, standard, *sample, old[0, cells])
                 free = prior.coordinates(standard, *new[:, cells].reshape(2, *shape))
                 moved[taken, cells] = free.reshape(len(free), -1)
         self.centring = new
         return moved
-
-    def failure_at(self, position: Floats) -> InputError:
-        """Why the density or its gradient is not finite here."""
-        terms = self._part(lambda outputs: (outputs["terms"], outputs["parameters"]))
-        total = self.density.pick(lambda outputs: outputs["total"])
-        with jax.enable_x64():
-            point = position, self.centring, self.rows
-            by_kind, parameters = jax.jit(terms)(*point, 0 * self._n_values)
-            value, slope = jax.jit(jax.value_and_grad(functools.partial(total, total.numbers)))(
-                *point
-            )
-        start = "No starting point has a finite density"
-        for name, site in self.survey.sites.items():
-            if broken := [rule for rule, holds in parameters.get(name, {}).items() if not holds]:
-                return InputError(
-                    f"{start}: in the distribution of {name!r}, {broken[0]}. Is a prior too wide, "
-                    "or a predictor missing?"
-                )
-            own = np.asarray([np.sum(np.asarray(t[name])) for t in by_kind.values() if name in t])
-            if not np.isfinite(own).all() and not np.isfinite(np.asarray(value)):
-                cause = " Its data may lie outside its support." * (site.role == "observed")
-                return InputError(f"{start}: that of {name!r} is {own.min()}.{cause} Try init=.")
-        name = self.continuous.owner(int(np.argmin(np.isfinite(np.asarray(slope))))).draw_name
-        return InputError(
-            f"No starting point has a finite gradient: that in {name!r} is not. Look for a root or "
-            "a log of 0, or a NaN in the unused side of np.where."
-        )
 
 
 def _require_coordinates(site: Site) -> None:
@@ -217,7 +148,3 @@ def _require_coordinates(site: Site) -> None:
 
 def _results(outputs: dict[str, Any]) -> Any:
     return outputs["density"]["total"], outputs["draws"]
-
-
-def _by_run(terms: Any) -> Array:
-    return jnp.concatenate([t.reshape(len(t), -1) for t in jax.tree.leaves(terms)], axis=1)
