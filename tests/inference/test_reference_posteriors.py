@@ -73,5 +73,6 @@ def test_means_and_sds_match_within_monte_carlo_error(name, example, data):
 )
 def test_the_other_examples_pass_their_checks(name, folder, example, data):
     program = example(name)
-    post = tb.infer(program, kwargs=arguments(program, data / "posteriors" / folder))
+    draws = 2500 if name == "election88" else 1000  # its scales mix slowly
+    post = tb.infer(program, kwargs=arguments(program, data / "posteriors" / folder), draws=draws)
     assert post.diagnostics["problems"] == []

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import special, stats
 
 import tunbridge as tb
 from tunbridge import dist
@@ -47,3 +47,19 @@ def test_statistics_keep_the_density(name, offset, density_of, rng):
         2 * gradient @ nudge, direct(position + nudge) - direct(position - nudge), rtol=1e-4
     )
     assert (target.density.cells < N) == is_linear
+
+
+@pytest.mark.parametrize(("column", "merges"), [(np.sign(X[:, 0]), True), (X[:, 0], False)])
+def test_merged_rows_keep_the_density(column, merges, density_of, rng):
+    def logits(b, u):
+        return 0.5 + b[0] + np.column_stack([column, H]) @ b[1:] + u[G] * H - b[H]
+
+    def program():
+        b, u = tb.sample("b", dist.Flat(), 3), tb.sample("u", dist.Flat(), 9)
+        tb.observe("y", dist.Bernoulli(logits=logits(b, u)), Y > 0)
+
+    target, evaluate = density_of(program)
+    position = rng.normal(size=12)
+    expected = stats.bernoulli(special.expit(logits(*np.split(position, [3])))).logpmf(Y > 0)
+    assert_allclose(evaluate(position)[0], expected.sum(), rtol=1e-10)
+    assert (target.density.cells < N) == merges

@@ -11,7 +11,7 @@ from tunbridge.dist.arrays import MIXED as xp
 from tunbridge.dist.arrays import Array, is_jax
 from tunbridge.dist.base import Distribution, Shape
 from tunbridge.programs.centring import recentred
-from tunbridge.programs.collapsing import normal_log_likelihood, suits_statistics
+from tunbridge.programs.collapsing import marked_log_likelihood
 from tunbridge.programs.shapes import absent_rows, filled, log_density, seen_log_density, typed
 from tunbridge.programs.sites import Site
 from tunbridge.programs.survey import Survey
@@ -68,10 +68,10 @@ class Joint(Traced):
             return self._impute(site, distribution, value)
         if site.gaps is not None:
             terms = seen_log_density(distribution, value, is_inside)
-        elif self._collapse and not self.scope.place and suits_statistics(distribution, value):
-            terms = normal_log_likelihood(distribution, value)
         else:
-            terms = log_density(distribution, value, is_inside)
+            may_collapse = self._collapse and not self.scope.place
+            terms = marked_log_likelihood(distribution, value) if may_collapse else None
+            terms = log_density(distribution, value, is_inside) if terms is None else terms
         self.record(name, likelihood=self._weighted(terms), **_parameters(distribution))
         return named(typed(distribution, value if site.gaps is None else jnp.asarray(value)), name)
 
