@@ -30,7 +30,7 @@ def test_centred_eight_schools_is_right_as_written(options, schools, assert_mome
 
 
 def test_without_centring_the_checks_say_what_is_wrong(schools):
-    with pytest.warns(tb.FitWarning, match="diverged"):
+    with pytest.warns(tb.FitWarning, match="tau"):
         tb.infer(*schools, recentre=False)
 
 
@@ -95,7 +95,7 @@ def test_a_bound_may_depend_on_the_data(assert_moments):
     def program():
         tb.observe("y", dist.Uniform(0, tb.sample("top", dist.Pareto(1, 2))), np.linspace(1, 50, 8))
 
-    with pytest.warns(tb.FitWarning):  # trajectories that cross the bound are reported
+    with pytest.warns(tb.FitWarning, match="wall"):
         post = tb.infer(program, draws=4000)
     assert_moments(post["top"], 50 * 10 / 9)
 
@@ -140,8 +140,8 @@ def test_extending_and_threads_change_nothing(schools, monkeypatch, tmp_path):
 def test_ctrl_c_keeps_the_draws_so_far(schools, monkeypatch):
     whole, rounds = tb.infer(*schools), chains.Chains.rounds
 
-    def interrupted(self, state, count, *rest):
-        for number, stretch in enumerate(rounds(self, state, count, *rest)):
+    def interrupted(self, state, count, *rest, **named):
+        for number, stretch in enumerate(rounds(self, state, count, *rest, **named)):
             yield stretch
             if count == 1000 and number == 1:
                 raise KeyboardInterrupt
@@ -203,9 +203,27 @@ def test_init_chooses_the_mode():
 
     assert tb.infer(program, init={"x": 29})["x"].min() > 20
     with pytest.warns(tb.FitWarning, match="disagree about x"):
-        tb.infer(program, chains=8)
+        tb.infer(program, chains=2)
     with pytest.raises(tb.InputError, match="'s' must lie strictly inside"):
         tb.infer(lambda: tb.sample("s", dist.HalfNormal()), init={"s": -1})
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_mode_far_from_zero_is_not_missed(seed):
+    def program():
+        a = tb.sample("a", dist.Normal(0, 10))
+        tb.observe("y", dist.Mixture([0.9, 0.1], dist.Normal(a + np.array([5, -5]), [0.3, 1])), 0.0)
+
+    with pytest.warns(tb.FitWarning, match="disagree about a"):
+        tb.infer(program, random_state=seed)
+
+
+def test_an_improper_posterior_is_called_so():
+    def program():
+        tb.observe("y", dist.Normal(tb.sample("a", dist.Flat(), shape=2).sum()), 1.0)
+
+    with pytest.warns(tb.FitWarning, match="improper, since the prior of 'a'"):
+        tb.infer(program)
 
 
 def test_a_program_imports_neither_numba_nor_arviz():

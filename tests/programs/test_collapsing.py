@@ -32,7 +32,8 @@ def test_statistics_keep_the_density(name, offset, density_of, rng):
 
     def program():
         b, u, v = (
-            tb.sample(key, dist.Flat(), size) for key, size in (("b", 3), ("u", 10), ("v", 10))
+            tb.sample(key, dist.Flat(), shape=size)
+            for key, size in (("b", 3), ("u", 10), ("v", 10))
         )
         tb.observe("y", dist.Normal(mean(b, u, v) + offset, 2.0), Y + offset)
 
@@ -55,7 +56,7 @@ def test_merged_rows_keep_the_density(column, merges, density_of, rng):
         return 0.5 + b[0] + np.column_stack([column, H]) @ b[1:] + u[G] * H - b[H]
 
     def program():
-        b, u = tb.sample("b", dist.Flat(), 3), tb.sample("u", dist.Flat(), 9)
+        b, u = tb.sample("b", dist.Flat(), shape=3), tb.sample("u", dist.Flat(), shape=9)
         tb.observe("y", dist.Bernoulli(logits=logits(b, u)), Y > 0)
 
     target, evaluate = density_of(program)

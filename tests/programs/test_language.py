@@ -98,6 +98,33 @@ def test_a_parameter_outside_its_domain_is_impossible(density_of):
     assert evaluate([1.2])[0] == -np.inf
 
 
+def test_cutpoints_that_cross_are_impossible(density_of):
+    evaluate = density_of(
+        lambda: tb.observe("y", dist.OrderedLogistic(0, normal("cuts", 3)), [0, 3])
+    )[1]
+    assert np.isfinite(evaluate([0, 1, 2])[0])
+    assert evaluate([0, 2, 1])[0] == -np.inf
+
+
+def test_a_function_of_unknowns_may_be_observed(density_of):
+    target, evaluate = density_of(
+        lambda: tb.observe("gap", dist.LogNormal(), normal("a") - normal("b"))
+    )
+    assert target.survey.observed == {}
+    assert_allclose(evaluate([1, 0])[0], stats.norm.logpdf([1, 0, 0]).sum())
+
+
+def test_a_missing_matrix_is_summed_out(density_of):
+    def program(matrices):
+        tb.observe("R", dist.LKJ(2, np.exp(normal())), matrices)
+
+    seen = [[1, 0.3], [0.3, 1]]
+    found = (
+        density_of(program, data)[1]([0.4]) for data in ([seen], [seen, np.full((2, 2), np.nan)])
+    )
+    assert_allclose(*map(np.hstack, found))
+
+
 def test_scan_equals_a_python_loop_and_may_nest(density_of, rng):
     y = rng.normal(size=(2, 3))
 
@@ -121,7 +148,7 @@ def test_scan_equals_a_python_loop_and_may_nest(density_of, rng):
 
 
 def normal(name="mu", shape=None):
-    return tb.sample(name, dist.Normal(), shape)
+    return tb.sample(name, dist.Normal(), shape=shape)
 
 
 def counts_in_a_scan():
@@ -139,6 +166,14 @@ def index_in_a_scan():
 def branching():
     if normal() > 0:
         normal("other")
+
+
+def written_through_an_alias():
+    def add(total, term):
+        total += term
+
+    add(mean := np.zeros(3), normal())
+    tb.observe("y", dist.Normal(mean), X)
 
 
 CODES = np.array([1, 2, 3])
@@ -184,6 +219,28 @@ FAULTS = {
     "scipy": (lambda: stats.norm.cdf(normal()), "Use jax.numpy.*line"),
     "table": (lambda: X[tb.sample("z", dist.Bernoulli(0.5))], r"asarray\(table\)\[index\].*line"),
     "take": (lambda: tb.factor("f", normal("theta", 3).at[CODES].get()), "'theta'.*index 3"),
+    "alias": (written_through_an_alias, r"total = total \+ x"),
+    "data to sample": (lambda: tb.sample("y", dist.Normal(), [3, 4]), "data go to tb.observe"),
+    "in cond": (
+        lambda: jax.lax.cond(normal() > 0, lambda: tb.factor("f", -3.0), lambda: None),
+        "tb.factor cannot stand",
+    ),
+    "in vmap": (lambda: jax.vmap(lambda x: x + normal())(X), "tb.sample cannot stand"),
+    "taking -1": (lambda: np.take(normal("theta", 3), CODES - 2), "'theta'.*negative code"),
+    "masked": (
+        lambda: tb.observe("y", dist.Normal(normal() * np.ma.masked_less(X, 0)), X),
+        "'y', loc must be finite",
+    ),
+    "dates": (
+        lambda: tb.observe("t", dist.Normal(normal()), pd.to_timedelta([1])),
+        "'t' are dates",
+    ),
+    "no factor": (
+        lambda: tb.observe(
+            "y", dist.MultivariateNormal(0, scale_tril=tb.sample("R", dist.LKJ(3))), X
+        ),
+        "'y'.*lower triangular",
+    ),
     "no unknowns": (lambda: tb.observe("y", dist.Normal(), 1), "no unknowns"),
     "carry": (lambda: tb.scan(lambda c, x: (c + X, None), normal(), X), "carry of tb.scan"),
 }

@@ -1,7 +1,7 @@
 """Hamiltonian chains on the host: their state, and the blocks that advance them."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,7 +21,7 @@ from tunbridge.programs.target import Target
 from tunbridge.runtime.kernel import Floats
 from tunbridge.runtime.threads import for_each
 
-MOST_HALVINGS = 5
+_MOST_HALVINGS = 5
 _MOST_ROWS, _MOST_CELLS = 257, 2**17
 _ROUND_SECONDS = 0.3  # how long Ctrl-C and the progress bar may have to wait
 _WORTH_THREADS = 5e-4
@@ -34,6 +34,11 @@ class Stretch:
     table: Floats
     spare_noise: Floats
     """Standard normal numbers for drawing the discrete unknowns."""
+
+    @classmethod
+    def joined(cls, parts: Iterable["Stretch"]) -> "Stretch":
+        tables, noises = zip(*((part.table, part.spare_noise) for part in parts), strict=True)
+        return cls(np.concatenate(tables, axis=1), np.concatenate(noises, axis=1))
 
     @property
     def positions(self) -> Floats:
@@ -53,6 +58,10 @@ class State:
     log_steps: Floats
     rngs: list[np.random.Generator]
     metric: Metric
+
+    def keep(self, chains: list[int]) -> None:
+        self.positions, self.log_steps = self.positions[chains], self.log_steps[chains]
+        self.rngs = [self.rngs[chain] for chain in chains]
 
 
 class Chains:
@@ -111,7 +120,7 @@ class Chains:
         target_accept: float = 0.0,
         gain: float = 0.0,
         age: int = 0,
-        most_halvings: int = MOST_HALVINGS,
+        most_halvings: int = _MOST_HALVINGS,
     ) -> Iterator[Stretch]:
         """Advance every chain `count` times, some transitions at a time."""
         size, done = self.target.size, 0

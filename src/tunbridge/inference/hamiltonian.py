@@ -1,20 +1,20 @@
 """The methods "nuts" and "hmc"."""
 
+import operator
 from collections.abc import Mapping
 from typing import Any
 
 import jax
 import numpy as np
-from scipy.special import ndtr
 
 from tunbridge.inference import trajectories
-from tunbridge.inference.chains import Chains, State, Stretch
+from tunbridge.inference.chains import Chains, State
 from tunbridge.inference.enumeration import summed_exactly
 from tunbridge.inference.job import Job, Result, resumed
 from tunbridge.inference.metric import Metric
 from tunbridge.inference.starts import starting_points
+from tunbridge.inference.store import Store
 from tunbridge.inference.warmup import FEWEST_EXPLORERS, Warmup, first_state
-from tunbridge.posterior.origin import Draws
 from tunbridge.programs.compiling import compile_time
 from tunbridge.programs.survey import Survey
 from tunbridge.programs.target import Target
@@ -22,15 +22,7 @@ from tunbridge.runtime.errors import InputError
 from tunbridge.runtime.settings import non_negative, one_of, whole_number
 from tunbridge.runtime.threads import for_each
 
-_DEEPEST = 20
-_ROWS_AT_ONCE = 256
-_STATISTICS = {
-    "lp": float,
-    "energy": float,
-    "acceptance_rate": float,
-    "n_steps": int,
-    "diverging": bool,
-}
+_DEEPEST, _USUAL_ACCEPTANCE = 20, 0.8
 
 
 def nuts(job: Job, *, max_depth: int = 10, **options: Any) -> Result:
@@ -66,23 +58,16 @@ def hamiltonian(
     chains = _compiled(target, sampler, job.chains)
     with job.phase("warmup", warmup) as advance:
         count = max(job.chains, FEWEST_EXPLORERS)
-        state = first_state(
-            *starting_points(target, chains.evaluate, count, job.rng, init), job.rng
-        )
-        tuning = Warmup(
-            chains,
-            state,
-            sampler["limit"],
-            target_accept or 0.8,
-            target_accept is None,
-            is_diagonal,
-            advance,
-        )
-        tuning.run(warmup, job.chains)
+        starts, gradients = starting_points(target, chains.evaluate, count, job.rng, init)
+        state = first_state(starts, gradients, job.rng)
+        aim, is_cautious = target_accept or _USUAL_ACCEPTANCE, target_accept is None
+        tuning = Warmup(chains, state, sampler["limit"], aim, is_cautious, is_diagonal)
+        tuning.run(warmup, job.chains, advance)
     sampler["diagnostics"] = {
         "metric": "low-rank" if len(state.metric.basis) else "diagonal",
         "target_accept": float(tuning.target_accept),
         "recentred": target.recentred,
+        "flat_priors": [site.name for site in target.continuous.sites if site.is_improper],
         "restarted_chains": tuning.n_restarted,
     } | ({"max_depth": sampler["limit"]} if sampler["kind"] == "nuts" else {})
     return _sampled(job, chains, state, sampler)
@@ -102,21 +87,19 @@ def _compiled(target: Target, sampler: dict[str, Any], n_chains: int) -> Chains:
     on_cpu = next(iter(jax.device_put(0).devices())).platform == "cpu"
     is_vectorised = not on_cpu if sampler["vectorized"] is None else sampler["vectorized"]
     transition = getattr(trajectories, one_of("method", sampler["kind"], ("nuts", "hmc")))
+    n_vectorised = n_chains * is_vectorised
+    tasks = [lambda: Chains(target, transition, sampler["setting"], n_vectorised), target.prepare]
     built: list[Any] = []
-    tasks = [
-        lambda: Chains(target, transition, sampler["setting"], n_chains * is_vectorised),
-        target.prepare,
-    ]
+    is_portable = (
+        jax.config.jax_default_device is None
+    )  # a chosen device holds in this thread alone
     with compile_time():
-        # The choice of device holds only in this thread.
-        for_each(
-            lambda task: task(), tasks, built.append, threaded=jax.config.jax_default_device is None
-        )
+        for_each(operator.call, tasks, built.append, threaded=is_portable)
     return built[0]
 
 
 def _sampled(job: Job, chains: Chains, state: State, sampler: dict[str, Any]) -> Result:
-    store = _Store(chains.target, job, sampler["kind"] == "nuts")
+    store = Store(chains.target, job, sampler["kind"] == "nuts")
     try:
         with job.phase("sampling", job.draws) as advance:
             for stretch in chains.rounds(state, job.draws, sampler["limit"]):
@@ -138,47 +121,3 @@ def _sampled(job: Job, chains: Chains, state: State, sampler: dict[str, Any]) ->
     }
     observed = chains.target.survey.observed
     return Result(draws, observed, dict(sampler["diagnostics"]), stats, sampler=sampler | saved)
-
-
-class _Store:
-    """Turns positions into draws as they come, so that only the draws are ever held."""
-
-    def __init__(self, target: Target, job: Job, has_trees: bool) -> None:
-        self._target, self._shape = target, (job.chains, job.draws)
-        kinds = _STATISTICS | ({"tree_depth": int} if has_trees else {})
-        self._stats: Draws = {name: np.empty(self._shape, kind) for name, kind in kinds.items()}
-        self._draws: Draws = {}
-        self._pending: list[Stretch] = []
-        self.count = 0
-
-    def add(self, stretch: Stretch) -> None:
-        self._pending.append(stretch)
-        if sum(s["lp"].size for s in self._pending) >= _ROWS_AT_ONCE:
-            self.flush()
-
-    def flush(self) -> None:
-        if not self._pending:
-            return
-        joined = Stretch(
-            np.concatenate([s.table for s in self._pending], axis=1),
-            np.concatenate([s.spare_noise for s in self._pending], axis=1),
-        )
-        n_chains, n = joined["lp"].shape
-        rows = (
-            a.reshape(n_chains * n, a.shape[-1])
-            for a in (joined.positions, ndtr(joined.spare_noise))
-        )
-        span = slice(self.count, self.count + n)
-        for name, values in self._target.draws(*rows).items():
-            if name not in self._draws:
-                self._draws[name] = np.empty(self._shape + values.shape[1:], values.dtype)
-            self._draws[name][:, span] = values.reshape(n_chains, n, *values.shape[1:])
-        for name, values in self._stats.items():
-            values[:, span] = joined[name]
-        self.count, self._pending = self.count + n, []
-
-    def kept(self) -> tuple[Draws, Draws]:
-        def trimmed(arrays: Draws) -> Draws:
-            return {name: np.ascontiguousarray(a[:, : self.count]) for name, a in arrays.items()}
-
-        return trimmed(self._draws), trimmed(self._stats)

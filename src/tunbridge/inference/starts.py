@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from tunbridge.inference.failed_start import failure_at
-from tunbridge.programs.layout import shape_of
 from tunbridge.programs.replay import Replay, known_values
 from tunbridge.programs.sites import Site
 from tunbridge.programs.target import Target
@@ -26,23 +25,33 @@ def starting_points(
     rng: np.random.Generator,
     init: Mapping[str, Any] | None,
 ) -> tuple[Floats, Floats]:
-    """Positions and their gradients. Each is the best of a few random candidates."""
+    """Positions and their gradients. Each is the best of a few random candidates.
+
+    Candidates keep clear of the far reaches of vague priors, but every other chain also tries
+    those, where there may be another mode.
+    """
+    layout = target.continuous
     found: list[tuple[Floats, Floats]] = []
     tried = []
     for attempt, reach in enumerate(_REACHES):
-        n = count * _CANDIDATES
         pieces = [
-            _candidates(site, size, n, reach, attempt % 2 == 0, rng)
-            for site, size in zip(target.continuous.sites, target.continuous.sizes, strict=True)
+            _candidates(site, size, count * _CANDIDATES, reach, attempt % 2 == 0, rng)
+            for site, size in zip(layout.sites, layout.sizes, strict=True)
         ]
-        positions = np.hstack(pieces)
+        positions, bold = (np.hstack(kind) for kind in zip(*pieces, strict=True))
+        is_bold = np.arange(len(positions)) // _CANDIDATES % 2 == 1
+        positions = np.vstack([positions, bold[is_bold]])
         if init:
             positions = _with_values(target, positions, init, rng)
         tried.append(positions[0])
         values, gradients = evaluate(positions)
         values = np.where(np.isfinite(values) & np.isfinite(gradients).all(axis=1), values, -np.inf)
-        best = values.reshape(count, -1).argmax(axis=1) + _CANDIDATES * np.arange(count)
-        found += [(positions[row], gradients[row]) for row in best if values[row] > -np.inf]
+        best = values.reshape(-1, _CANDIDATES).argmax(axis=1) + np.arange(
+            0, len(values), _CANDIDATES
+        )
+        passable = np.sort(values[: count * _CANDIDATES])[count * _CANDIDATES // 4]
+        best[1:count:2] = np.where(values[best[count:]] > passable, best[count:], best[1:count:2])
+        found += [(positions[row], gradients[row]) for row in best[:count] if values[row] > -np.inf]
         if len(found) >= count:
             break
     if not found:
@@ -53,23 +62,31 @@ def starting_points(
 
 def _candidates(
     site: Site, size: int, count: int, reach: float, heed_prior: bool, rng: np.random.Generator
-) -> Floats:
+) -> tuple[Floats, Floats]:
+    """Cautious rows, and rows from the prior as it is."""
     near_zero = rng.uniform(-reach, reach, (count, size))
-    if site.role != "latent" or site.prior is None or not heed_prior:
-        return near_zero
-    transform = transform_for(site.prior.support)
-    assert transform is not None
+    drawn = _from_prior(site, count, rng) if heed_prior else None
+    if drawn is None:
+        return near_zero, near_zero
+    drawn = np.where(np.isfinite(drawn), drawn, near_zero)
+    low, high = drawn.min(axis=0), drawn.max(axis=0)
+    # A vague prior says nothing about units, and its draws could overflow.
+    is_vague = ((low < -2 * reach) & (high > -reach)) | ((high > 2 * reach) & (low < reach))
+    return np.where(is_vague, near_zero, drawn), drawn
+
+
+def _from_prior(site: Site, count: int, rng: np.random.Generator) -> Floats | None:
+    transform = site.prior and transform_for(site.prior.support)
+    if site.role != "latent" or site.prior is None or not transform:
+        return None
     batch = site.full_shape[: len(site.full_shape) - site.event_ndim]
     try:
         with np.errstate(all="ignore"):
-            drawn = transform.inverse(site.prior.sample_batch((count, *batch), rng))
+            return transform.inverse(site.prior.sample_batch((count, *batch), rng)).reshape(
+                count, -1
+            )
     except ValueError:  # a flat prior, or one too wide to draw from
-        return near_zero
-    drawn = np.broadcast_to(drawn, (count, *shape_of(site))).reshape(count, size)
-    # A vague prior says nothing about units, and its draws could overflow.
-    is_vague = (drawn.min(axis=0) < -2 * reach) & (drawn.max(axis=0) > -reach)
-    is_vague |= (drawn.max(axis=0) > 2 * reach) & (drawn.min(axis=0) < reach)
-    return np.where(is_vague | ~np.isfinite(drawn), near_zero, drawn)
+        return None
 
 
 def _with_values(

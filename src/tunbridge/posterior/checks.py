@@ -12,7 +12,7 @@ from tunbridge.posterior.convergence import FEWEST_DRAWS, Mixing, bfmi, mixing
 from tunbridge.posterior.elements import Elements, labels_of, select
 from tunbridge.posterior.posterior import Posterior
 from tunbridge.posterior.psis import k_hat_limit
-from tunbridge.runtime.errors import FitWarning, warn
+from tunbridge.runtime.errors import FitWarning, quoted, warn
 from tunbridge.runtime.kernel import Floats
 
 R_HAT_LIMIT = 1.01
@@ -20,6 +20,7 @@ LEAST_ESS = 100  # for each chain, or for a set of weighted draws
 LEAST_BFMI = 0.3
 
 _EVEN_SHARE = 0.95  # of the ratios being effective
+_WALLED_SHARE = 0.02
 _R_HAT_APART = 1.1  # beyond this, more draws seldom help
 _FEW_QUANTITIES, _FALSE_ALARMS, _HEALTHY_EFFICIENCY = 10, 0.05, 0.25
 _OFTEN_AT_MAX_DEPTH = 0.05
@@ -92,10 +93,18 @@ def _trajectory_problems(posterior: Posterior) -> Iterator[str]:
         diverging = posterior.sample_stats["diverging"].astype(bool)
         current = diagnostics.get("target_accept", 0.8)
         higher = [f"target_accept={aim}, or " for aim in (0.95, 0.99) if aim > current]
-        where = _whereabouts(posterior, diverging)
+        where, advice = (
+            _whereabouts(posterior, diverging),
+            f"Try {''.join(higher[:1])}stronger priors on scales.",
+        )
+        if diverging.mean() > _WALLED_SHARE:
+            advice += (
+                " So many may mean a wall: values that the prior allows but the data rule out "
+                "(then bound the prior), or a gradient that is NaN, as of 0 ** h or a root of 0."
+            )
         yield (
             f"{count:,} of {diverging.size:,} transitions diverged{where}, so part of the "
-            f"posterior may have been missed. Try {''.join(higher[:1])}stronger priors on scales."
+            f"posterior may have been missed. {advice}"
         )
     if diagnostics.get("bfmi", math.nan) < LEAST_BFMI:
         yield (
@@ -157,6 +166,8 @@ def _mixing_problems(
             "on their way. Try a longer warmup=, stronger priors or, if parts of the model can "
             "swap roles, an ordering constraint."
         )
+        if flat := posterior.diagnostics.get("flat_priors"):
+            yield f"The posterior may be improper, since the prior of {quoted(flat)} is flat."
         scarce &= ~disagreeing  # their ESS only repeats the news
     elif disagreeing.any():
         yield (

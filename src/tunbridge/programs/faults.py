@@ -25,7 +25,7 @@ class Untraceable(InputError):
 def explained() -> Iterator[None]:
     try:
         yield
-    except (TypeError, ValueError, IndexError, RecursionError) as error:
+    except (TypeError, ValueError, IndexError, AttributeError, RecursionError) as error:
         clearer = _clearer(error)
         if clearer is None:
             raise
@@ -34,11 +34,19 @@ def explained() -> Iterator[None]:
 
 def _clearer(error: Exception) -> InputError | None:
     frames = list(traceback.walk_tb(error.__traceback__))
-    line = user_line((frame.f_code.co_filename, number) for frame, number in frames)
+    line = user_line(
+        (frame.f_code.co_filename, number)
+        for frame, number in frames
+        if frame.f_code.co_name != "__init__"  # that of a dataclass has no file
+    )
     if remedy := _remedy_for_tracing(error):
         return Untraceable(f"{remedy}{line}")
     if isinstance(error, RecursionError):
         return InputError(f"The program recursed too deeply. Does it always stop?{line}")
+    if re.match(r"sample\(\) (takes 2 positional|got an unexpected)", str(error)):
+        return InputError(
+            f"Write tb.sample(name, distribution, shape=...); data go to tb.observe.{line}"
+        )
     if "read-only" in str(error):
         return InputError(f"A program may not change its arguments: write y = y - 1.{line}")
     if isinstance(error, InputError):
@@ -55,7 +63,7 @@ def _remedy_for_tracing(error: BaseException) -> str | None:
     if isinstance(error, errors.TracerBoolConversionError):
         return (
             "The program branches on a random value, so it has no gradient. Write the choice with "
-            f"np.where, or use {_OTHER_METHODS}."
+            f"np.where (and np.stack for np.array), or use {_OTHER_METHODS}."
         )
     if isinstance(error, errors.TracerIntegerConversionError | errors.NonConcreteBooleanIndexError):
         return (
@@ -65,14 +73,18 @@ def _remedy_for_tracing(error: BaseException) -> str | None:
     if isinstance(error, errors.JAXTypeError | Unsupported) or _rejects_tracer(error):
         return (
             "A random value reached code that needs actual numbers. Use jax.numpy or "
-            "jax.scipy.special there, jax.numpy.asarray(table)[index] to pick, np.stack to fill an "
-            f"array and .to_numpy() on a column; or use {_OTHER_METHODS}."
+            "jax.scipy.special there, jax.numpy.asarray(table)[index] to pick, and np.stack to fill an "
+            f"array. Columns must hold numbers, and cannot be given random ones. Or use {_OTHER_METHODS}."
         )
     return _remedy_for_tracing(error.__cause__) if error.__cause__ else None
 
 
 def _rejects_tracer(error: BaseException) -> bool:
-    return bool(re.search(r"Tracer|ufunc.*not support|immutable", str(error)))
+    return bool(
+        re.search(
+            r"Tracer|ufunc.*not support|immutable|interpreting argument|reindex_like", str(error)
+        )
+    )
 
 
 def user_line(frames: Iterable[tuple[str, int]]) -> str:

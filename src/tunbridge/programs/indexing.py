@@ -28,7 +28,12 @@ def _check(shape: tuple[int, ...], index: tuple[Any, ...], subject: str) -> None
     try:
         np.empty(shape, dtype=[])[index]
     except IndexError as error:
-        advice = " Codes start at 0." if "out of bounds" in str(error) else ""
+        is_beyond = "out of bounds" in str(error)
+        advice = (
+            " Codes start at 0."
+            if is_beyond
+            else " pd.factorize turns labels into codes." * ("integer" in str(error))
+        )
         raise InputError(f"Cannot index {subject}: {str(error).strip()}.{advice}") from None
     if any(isinstance(part, np.ndarray) and (part < 0).any() for part in index):
         raise InputError(

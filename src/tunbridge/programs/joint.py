@@ -113,6 +113,6 @@ def _parameters(distribution: Distribution) -> dict[str, Any]:
         "parameters": {
             f"{key} must be {domain.name}": domain.contains(leaf).all()
             for key, leaf, domain in distribution.leaves()
-            if is_jax(leaf) and np.size(leaf) and domain.event_ndim < 2
+            if is_jax(leaf) and np.size(leaf)
         }
     }

@@ -10,6 +10,7 @@ import numpy as np
 from tunbridge.dist.arrays import is_jax
 from tunbridge.programs.faults import explained
 from tunbridge.programs.statements import Run, current
+from tunbridge.programs.values import as_array
 from tunbridge.runtime.errors import DataNotice, InputError, warn
 
 
@@ -74,7 +75,7 @@ def _copied(value: Any) -> Any:
         return value.copy()
     if not (is_jax(value) or isinstance(value, np.ndarray)):
         return value
-    array = np.array(value, np.float64 if value.dtype.kind == "f" else None, subok=True)
+    array = np.array(as_array(value), np.float64 if value.dtype.kind == "f" else None)
     array.flags.writeable = False
     return array
 

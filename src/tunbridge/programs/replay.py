@@ -15,7 +15,6 @@ from tunbridge.programs.centring import prior_of
 from tunbridge.programs.compiling import RowWise, compile_time
 from tunbridge.programs.drawing import draw
 from tunbridge.programs.shapes import absent_rows, filled, log_density, seen_log_density, typed
-from tunbridge.programs.sites import Site
 from tunbridge.programs.staging import Staged
 from tunbridge.programs.survey import Survey
 from tunbridge.programs.traced import Records, Traced
@@ -42,8 +41,9 @@ class Replay:
         self._survey, self._known = survey, known
         random = [site for site in survey.sites.values() if site.role in ("latent", "observed")]
         for site in random:
-            if site.role == "latent" and not (site.name in known and known[site.name].is_complete):
-                _require_proper(site)
+            is_known = site.name in known and known[site.name].is_complete
+            if site.role == "latent" and not is_known and site.is_improper:
+                raise InputError(f"{site.name!r} must be drawn from its prior, which is improper.")
         self._steps = {site.name: site.steps for site in random}
         with compile_time():
             row = jax.tree.map(lambda rows: rows[0], self._inputs(1, np.random.default_rng(0)))
@@ -68,14 +68,6 @@ class Replay:
 
     def __call__(self, count: int, rng: np.random.Generator) -> Any:
         return self._row_wise(count, self._inputs(count, rng))
-
-
-def _require_proper(site: Site) -> None:
-    if site.prior is not None and not site.is_normalised:
-        try:
-            site.prior.sample(random_state=0)
-        except InputError as error:
-            raise InputError(f"{site.name!r} must be drawn from its prior. {error}") from None
 
 
 def known_values(survey: Survey, draws: Mapping[str, Array]) -> dict[str, Known]:

@@ -13,6 +13,8 @@ from tunbridge.dist.support import Support
 from tunbridge.programs.values import as_array
 from tunbridge.runtime.errors import InputError
 
+_MATRICES = ("positive definite", "correlation", "correlation factor")
+
 
 def batch_of(name: str, distribution: Any, shape: int | Sequence[int] | None) -> Shape:
     if not isinstance(distribution, Distribution):
@@ -62,9 +64,11 @@ def observations_of(
 def _numbers(name: str, value: Any) -> Array:
     if holds_jax(value):
         return as_floats(as_array(list(value) if isinstance(value, tuple) else value))
-    if np.ma.isMaskedArray(value):
-        return np.ma.filled(value.astype(float), np.nan)
-    cells = np.asarray(value)
+    cells = np.asarray(as_array(value))
+    if cells.dtype.kind in "mM":
+        raise InputError(
+            f"The data of {name!r} are dates or durations. Give numbers, such as days."
+        )
     if cells.dtype == object and "pandas" in sys.modules:
         cells = np.where(sys.modules["pandas"].isna(cells), np.nan, cells)
     try:
@@ -123,7 +127,9 @@ def is_valid(distribution: Distribution) -> Array:
         nonlocal valid
         domain = domains[id(leaf)]
         # A parameter with no bounds can only be NaN, which reaches the density unaided.
-        if is_jax(leaf) and (domain.low is not None or domain.form == "simplex"):
+        if is_jax(leaf) and (
+            domain.low is not None or domain.form in ("simplex", "ordered", "other")
+        ):
             inside = domain.contains(leaf)
             valid &= inside.all(tuple(range(domain.event_ndim - n_own_axes, 0)))
         return leaf
@@ -146,9 +152,9 @@ def seen_log_density(distribution: Distribution, data: Array, is_inside: bool = 
         return log_density(distribution, data)
     absent = absent_rows(distribution, data)
     spread = absent.reshape(absent.shape + (1,) * len(distribution.event_shape))
-    harmless = namespace(data, *distribution.support.limits).where(
-        spread, distribution.support.inner_point, data
-    )
+    support = distribution.support
+    inner = np.eye(data.shape[-1]) if support.form in _MATRICES else support.inner_point
+    harmless = namespace(data, inner).where(spread, inner, data)
     terms = log_density(distribution, harmless, is_inside)
     return namespace(terms, absent).where(absent, 0.0, terms)
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from tunbridge.dist.base import Distribution, Shape
 from tunbridge.dist.support import Support
 from tunbridge.programs.traced import Place
+from tunbridge.runtime.errors import InputError
 from tunbridge.runtime.kernel import Floats
 
 
@@ -69,6 +70,17 @@ class Site:
     @property
     def is_unknown(self) -> bool:
         return self.role == "latent" or self.is_imputed
+
+    @property
+    def is_improper(self) -> bool:
+        """Whether its prior has no draws. Some that do, such as `Ordered`, are not normalised."""
+        if self.prior is None or self.is_normalised:
+            return False
+        try:
+            self.prior.sample(random_state=0)
+        except InputError:
+            return True
+        return False
 
     @property
     def draw_name(self) -> str:

@@ -37,6 +37,9 @@ class Run(ABC):
     @abstractmethod
     def scan(self, step: Step, init: Any, xs: Any, length: int) -> tuple[Any, Any]: ...
 
+    def before(self, statement: str) -> None:  # noqa: B027
+        """Refuse a statement that could not take effect."""
+
     @contextlib.contextmanager
     def minibatch(self, columns: Sequence[Array]) -> Iterator[Sequence[Any]]:
         yield columns
@@ -54,10 +57,13 @@ def _run(statement: str, name: object = "") -> Run:
         )
     if not isinstance(name, str):
         raise InputError(f"tb.{statement} takes a name first; got a {type(name).__name__}.")
+    run.before(statement)
     return run
 
 
-def sample(name: str, distribution: Distribution, shape: int | Sequence[int] | None = None) -> Any:
+def sample(
+    name: str, distribution: Distribution, *, shape: int | Sequence[int] | None = None
+) -> Any:
     """An unknown. `shape` is that of its batch: a distribution's own event axes follow it."""
     return _run("sample", name).sample(name, distribution, batch_of(name, distribution, shape))
 
@@ -66,6 +72,7 @@ def observe(
     name: str,
     distribution: Distribution,
     value: Any = None,
+    *,
     shape: int | Sequence[int] | None = None,
 ) -> Any:
     """Data that came from `distribution`. Returns them, with any missing cells filled in.

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.ad_checkpoint import checkpoint_name
 from jax.extend import core
@@ -21,6 +20,8 @@ from tunbridge.programs.staging import Staged
 from tunbridge.programs.traced import Traced, duplicate, fields_of
 from tunbridge.programs.tracers import named
 from tunbridge.programs.transforms import transform_for
+
+_STAND_INS = np.array([0.3, -0.3, 2.5, -2.5])
 
 
 class Survey:
@@ -70,9 +71,11 @@ class Survey:
                 pending.append(name)
         if pending:
             part = staged.pick(lambda outputs: {name: outputs[name] for name in pending})
-            for name, (one, other) in RowWise(part, 0.0, most=2)(2, np.array([0.3, 1.1])).items():
-                if np.array_equal(one, other, equal_nan=True):
-                    self.sites[name].data = one
+            for name, values in RowWise(part, 0.0, most=len(_STAND_INS))(
+                len(_STAND_INS), _STAND_INS
+            ).items():
+                if all(np.array_equal(values[0], other, equal_nan=True) for other in values[1:]):
+                    self.sites[name].data = values[0]
 
 
 def _used_marks(equations: Sequence[Any], outputs: Sequence[Any]) -> Iterator[str]:
@@ -94,6 +97,7 @@ class _Surveying(Traced):
     def __init__(self, survey: Survey, stand_in: Array) -> None:
         super().__init__({}, {})
         self._survey, self._stand_in = survey, stand_in
+        self._rng = np.random.default_rng(0)
         self._may_recentre = survey.recentre
 
     def _add(self, name: str, role: Any, shape: Shape) -> Site:
@@ -121,9 +125,9 @@ class _Surveying(Traced):
     def _made_up(self, site: Site, distribution: Distribution) -> Array:
         transform = transform_for(distribution.support)
         if transform and site.free_shape is not None:
-            return transform.forward(jnp.broadcast_to(self._stand_in, site.free_shape))[0]
-        offset = jnp.broadcast_to(self._stand_in, site.shape)
-        return typed(distribution, distribution.support.inner_point + offset)
+            return transform.forward(self._stand_in * self._rng.standard_normal(site.free_shape))[0]
+        steps = self._stand_in * self._rng.standard_normal(site.shape) > 0
+        return typed(distribution, distribution.support.inner_point + steps)
 
     def sample(self, name: str, distribution: Distribution, batch: Shape) -> Any:
         self.record(name, uses=_traced_parameters(distribution))

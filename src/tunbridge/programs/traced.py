@@ -6,12 +6,14 @@ from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
+from jax.extend.core import get_opaque_trace_state
 
 from tunbridge.dist.arrays import Array
 from tunbridge.dist.base import Shape
+from tunbridge.programs.faults import Untraceable
 from tunbridge.programs.program import Program
 from tunbridge.programs.statements import Run, Step
-from tunbridge.programs.tracers import answering_to_numpy
+from tunbridge.programs.tracers import answering_to_numpy, has_lost_write
 from tunbridge.programs.values import as_arrays
 from tunbridge.runtime.errors import InputError
 
@@ -30,6 +32,7 @@ class Scope:
     steps: Shape = ()
     records: Records = field(default_factory=dict)
     n_scans: int = 0
+    trace: Any = field(default_factory=get_opaque_trace_state)
 
 
 def fields_of(records: Records, key: str) -> dict[str, Any]:
@@ -58,6 +61,18 @@ class Traced(Run):
         with answering_to_numpy():
             program.run(self)
         return self.scope.records
+
+    def before(self, statement: str) -> None:
+        if statement != "scan" and get_opaque_trace_state() != self.scope.trace:
+            raise InputError(
+                f"tb.{statement} cannot stand within jax.lax, jax.vmap or jax.jit. Use tb.scan for "
+                "a loop, shape= for a batch and np.where for a choice."
+            )
+        if has_lost_write():
+            raise Untraceable(
+                "Before this line, a random value was written into a NumPy array by out= or +=, "
+                "and another name for that array cannot see it. Write total = total + x."
+            )
 
     def record(self, name: str, **fields: Any) -> None:
         if name in self.scope.records:

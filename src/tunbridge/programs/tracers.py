@@ -10,6 +10,7 @@ import contextlib
 import functools
 import sys
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any
@@ -42,6 +43,8 @@ _names: ContextVar[dict[int, tuple[Array, tuple[str, ...]]] | None] = ContextVar
 )
 """By identity, each tracer of the run (held, so that its id stays its own) and its variables."""
 
+_overwritten: ContextVar[tuple[weakref.ref[Any], ...]] = ContextVar("tunbridge_out", default=())
+
 
 class Unsupported(TypeError):
     """A NumPy function that has no JAX counterpart."""
@@ -53,6 +56,14 @@ def named(value: Array, *variables: str) -> Array:
     if names is not None and variables and is_jax(value):
         names[id(value)] = value, tuple(dict.fromkeys(variables))
     return value
+
+
+def has_lost_write() -> bool:
+    """Whether an array that a random value was written into is still in use.
+
+    It cannot hold one. `total += x` is harmless, since it rebinds the name and frees the array.
+    """
+    return any(array() is not None for array in _overwritten.get())
 
 
 def _variables(value: Any) -> tuple[str, ...]:
@@ -80,7 +91,10 @@ def _counterpart(name: str, *homes: Any) -> Callable[..., Any]:
 def _ufunc(_: Array, ufunc: Any, method: str, *args: Any, **kwargs: Any) -> Any:
     if _names.get() is None:
         return NotImplemented
-    kwargs.pop("out", None)  # `total += x` rebinds the name instead
+    for array in kwargs.pop("out", ()):
+        if isinstance(array, np.ndarray) and array.flags.writeable:
+            _overwritten.set((*_overwritten.get(), weakref.ref(array)))
+            args = tuple(arg.copy() if arg is array else arg for arg in args)
     function = _counterpart(ufunc.__name__, jnp, jax.scipy.special)
     function = function if method == "__call__" else _counterpart(method, function)
     return _apply(function, tuple(map(as_array, args)), kwargs)
@@ -89,6 +103,8 @@ def _ufunc(_: Array, ufunc: Any, method: str, *args: Any, **kwargs: Any) -> Any:
 def _function(_: Array, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
     if _is_from("jax"):
         return function._implementation(*args, **kwargs)
+    if function is np.take and is_jax(args[0]) and not kwargs and len(args) == 2:
+        return named(args[0].ravel(), *_variables(args[0]))[args[1]]
     module = getattr(jnp, function.__module__.rpartition(".")[2], jnp)  # such as linalg
     return _apply(_counterpart(function.__name__, module), as_arrays(args), as_arrays(kwargs))
 
@@ -153,13 +169,14 @@ _lock, _n_programs = threading.Lock(), 0
 
 @contextlib.contextmanager
 def answering_to_numpy() -> Iterator[None]:
-    token = _names.set({})
+    names, overwritten = _names.set({}), _overwritten.set(())
     _count(+1)
     try:
         yield
     finally:
         _count(-1)
-        _names.reset(token)
+        _names.reset(names)
+        _overwritten.reset(overwritten)
 
 
 def _count(change: int) -> None:

@@ -15,6 +15,12 @@ def as_array(value: Any) -> Any:
         return value
     if not isinstance(value, list) and not hasattr(value, "__array__"):
         return value
+    if np.ma.isMaskedArray(value):
+        return (
+            np.ma.filled(value.astype(float), np.nan)
+            if np.ma.is_masked(value)
+            else np.asarray(value)
+        )
     cells = value if isinstance(value, list) else np.asarray(value)
     if not holds_jax(cells):
         return np.asarray(cells)
