@@ -3,12 +3,20 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import optimize, stats
+from scipy import optimize, special, stats
 
 import tunbridge as tb
 from tunbridge import dist
 
 COVARIANCE, MEAN = np.array([[4, 1.8], [1.8, 1]]), np.array([1.0, -2.0])
+
+
+def evidence_error(post):
+    """The Monte Carlo error of the log evidence, from the effective number of weights."""
+    found = post.diagnostics
+    if "weight_share" in found:
+        return np.sqrt(abs(1 / found["weight_share"] - 1) / found["n_ratios"]) + 1e-4
+    return np.sqrt(found.get("n_stages", 1) / found["weight_ess"])
 
 
 def gaussian():
@@ -34,10 +42,7 @@ def test_a_linear_model_and_its_evidence(method, rng, assert_moments):
     post = tb.infer(regression, (X, y), method=method)
     assert_moments(post["beta"], mean, np.sqrt(np.diag(covariance)), slack=1.5)
     evidence = stats.multivariate_normal(cov=9 * X @ X.T + np.eye(50)).logpdf(y)
-    if method != "pathfinder":
-        assert abs(post.log_evidence - evidence) < 4.5 * post.diagnostics.get(
-            "log_evidence_se", 1e-3
-        )
+    assert abs(post.log_evidence - evidence) < 4.5 * evidence_error(post)
     assert method == "smc" or post.diagnostics["pareto_k"] < 0.7
 
 
@@ -82,7 +87,7 @@ def test_map_is_the_mode_as_written(rng):
 
 
 def test_map_says_when_there_is_no_mode(schools):
-    with pytest.warns(tb.FitWarning, match="no mode|did not converge"):
+    with pytest.warns(tb.FitWarning, match="no mode"):
         tb.infer(*schools, method="map")
 
 
@@ -112,10 +117,60 @@ def test_laplace_finds_the_mode_of_the_marginal_in_a_hierarchy(schools):
 @pytest.mark.parametrize("method", ["smc", "importance"])
 def test_the_evidence_of_eight_schools(method, schools, assert_moments):
     post = tb.infer(*schools, method=method)
-    error = post.diagnostics.get("log_evidence_se") or post.diagnostics["weight_ess"] ** -0.5
-    assert abs(post.log_evidence + 31.31135) < 4.5 * error
+    assert abs(post.log_evidence + 31.31135) < 4.5 * evidence_error(post)
     assert_moments(post["mu"], 4.39682, 3.31770, slack=1.5)
     assert_moments(post["tau"], 3.59771, slack=1.5)
+
+
+def test_smc_passes_through_the_funnel_of_a_vague_regression(rng):
+    X = rng.normal(size=(100, 5))
+    y = X @ np.ones(5) + 0.2 * rng.normal(size=100)
+
+    def program():
+        beta, sigma = (
+            tb.sample("beta", dist.Normal(0, 10), shape=5),
+            tb.sample("sigma", dist.HalfNormal(10)),
+        )
+        tb.observe("y", dist.Normal(X @ beta, sigma), y)
+
+    grid = np.linspace(0.1, 0.4, 61)
+    terms = [
+        stats.multivariate_normal(cov=100 * X @ X.T + s**2 * np.eye(100)).logpdf(y) for s in grid
+    ]
+    evidence = special.logsumexp(terms + stats.halfnorm(0, 10).logpdf(grid), b=grid[1] - grid[0])
+    post = tb.infer(program, method="smc")
+    assert abs(post.log_evidence - evidence) < 4.5 * evidence_error(post)
+
+
+@pytest.mark.filterwarnings("ignore::tunbridge.FitWarning")
+def test_minibatches_find_the_scale_of_a_hierarchy(rng):
+    groups, effects = rng.integers(150, size=20_000), rng.normal(size=150)
+
+    def program(groups, y):
+        effect = tb.sample(
+            "effect", dist.Normal(0, tb.sample("scale", dist.HalfNormal(2))), shape=150
+        )
+        with tb.minibatch(groups, y) as (groups, y):
+            tb.observe("y", dist.Normal(effect[groups]), y)
+
+    post = tb.infer(program, (groups, rng.normal(effects[groups])), method="vi", batch_size=200)
+    assert_allclose(post["scale"].mean(), np.sqrt(np.mean(effects**2)), atol=0.05)
+
+
+def test_pathfinder_weighs_the_modes_that_it_finds(assert_moments):
+    prior = dist.Mixture([0.8, 0.2], dist.Normal([-6, 6], 1))
+    assert_moments(
+        tb.infer(lambda: tb.sample("x", prior), method="pathfinder", paths=16)["x"] < 0, 0.8
+    )
+
+
+def test_an_approximation_keeps_no_impossible_draw():
+    def program():
+        tb.factor("bound", np.where(tb.sample("x", dist.Normal()) > -2, 0, -np.inf))
+
+    assert tb.infer(program, method="laplace")["x"].min() > -2
+    with pytest.raises(tb.InputError, match="'bound' takes a log weight"):
+        tb.infer(lambda: tb.factor("bound", tb.sample("x", dist.Normal()) > -2))
 
 
 def test_smc_weighs_separate_modes():

@@ -68,6 +68,8 @@ def test_new_groups_share_their_effects():
     assert_allclose(
         np.cov(draws["y"].reshape(-1, 4)[:, :3].T), expected, atol=4.5 * 5 * np.sqrt(2 / 20_000)
     )
+    one_more = post.predict((np.array([0, 1, 2, 0, 1]),))  # a row and a group, by coincidence
+    assert_array_equal(one_more["effect"][..., :2], post["effect"])
     assert abs(post.predict(fresh=["effect"], random_state=0)["y"].mean()) < 0.1
 
 
@@ -114,6 +116,17 @@ def test_later_changes_to_the_arguments_change_nothing():
     post = tb.infer(line, (x, 2 * x))
     x[:] = 0
     assert post.predict()["mean"].mean() > 3
+
+
+def test_a_loaded_posterior_refuses_other_numbers(tmp_path):
+    def program(scale=5.0):
+        tb.sample("x", dist.Normal(0, scale))
+
+    tb.save(tb.infer(program, (0.1,)), tmp_path / "x.tb")
+    with pytest.raises(tb.InputError, match="'scale' is not as it was"):
+        tb.load(tmp_path / "x.tb", program, args=())
+    with pytest.raises(tb.InputError, match="holds no arguments"):
+        tb.load(tmp_path / "x.tb", program).extend(10)
 
 
 def test_a_saved_posterior_predicts_again(fitted, tmp_path):

@@ -106,3 +106,37 @@ def test_simulation_pads_what_varies():
     draws = tb.simulate(random_length, draws=300, random_state=0)
     assert_array_equal(np.isfinite(draws["parts"]).sum(axis=1), draws["n"])
     assert draws["y"].shape == (300,)
+
+
+def test_unused_gaps_are_summed_out():
+    def program():
+        tb.observe("y", dist.Normal(tb.sample("z", dist.Bernoulli(0.5))), [0.5, np.nan])
+
+    assert_allclose(tb.infer(program, method="enumerate").log_evidence, stats.norm.logpdf(0.5))
+
+
+@pytest.mark.filterwarnings("ignore::tunbridge.FitWarning")
+def test_prediction_keeps_what_was_fitted_and_imputed():
+    def program(x, y, n):
+        noise = 0.3 if tb.sample("z", dist.Bernoulli(0.5)) else 0.31
+        tb.sample("effect", dist.Normal(), shape=n)
+        tb.observe("y", dist.Normal(tb.observe("x", dist.Normal(0, 3), x), noise), y)
+
+    x, y = np.array([1, np.nan, 2]), np.array([1, 5, 2])
+    post = tb.infer(program, (x, y, 2), method="mh", chains=1, draws=100, warmup=50)
+    draws = post.predict((x, y, 3), random_state=0)
+    assert list(draws) == ["effect", "x", "y"]
+    assert_array_equal(draws["effect"][..., :2], post["effect"])
+    assert_array_equal(draws["x"][..., 1], post["x_missing"][..., 0])
+    assert post.log_likelihood()["y"][..., 1].mean() > -2
+
+
+def test_smc_says_when_its_particles_have_not_mixed(rng):
+    X = rng.normal(size=(100, 1)) + 0.05 * rng.normal(size=(100, 4))
+
+    def program():
+        noise = 0.1 if tb.sample("z", dist.Bernoulli(0.5)) else 0.11
+        tb.observe("y", dist.Normal(X @ tb.sample("b", dist.Normal(0, 5), shape=4), noise), X[:, 0])
+
+    with pytest.warns(tb.FitWarning, match="disagree about"):
+        tb.infer(program, method="smc", particles=200)

@@ -33,7 +33,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     notes: dict[str, None] = {}  # each once, in order
 
     def remember(message: Warning | str, *_: object, **__: object) -> None:
-        notes[f"note: {message}"] = None
+        notes["note: " + str(message).replace("\n- ", " ")] = None
 
     try:
         with warnings.catch_warnings():

@@ -81,5 +81,5 @@ def _array(value: Any) -> Any:
     try:
         array = np.array(value)
         return array.astype(float) if array.dtype == object else array
-    except (TypeError, ValueError):
-        return value
+    except (TypeError, ValueError):  # rows of several lengths, or records
+        return [_array(item) for item in value]

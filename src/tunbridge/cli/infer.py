@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import tunbridge as tb
 from tunbridge.cli.terminal import check_outputs, print_json, print_table, say
-from tunbridge.runtime.errors import InputError, quoted, suggestion
+from tunbridge.runtime.errors import DataNotice, InputError, quoted, suggestion, warn
 
 if TYPE_CHECKING:
     from tunbridge.posterior.posterior import Posterior
@@ -87,6 +87,10 @@ def infer(
         raise
     except Exception as error:
         raise _blamed_on(file, error) from None
+    if not posterior.observed:
+        warn(
+            DataNotice("No data reached tb.observe, so only priors and factors shape this result.")
+        )
     if save:
         tb.save(posterior, save)
         say(f"Saved the posterior to {save}")

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import logsumexp
 
 from tunbridge.dist.normal import LOG_ROOT_TWO_PI
 from tunbridge.inference.evaluator import Evaluator
@@ -25,11 +26,12 @@ class Gaussian(NamedTuple):
     mean: Floats
     metric: Metric
 
-    def draw(self, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
-        """Positions, and their log density."""
-        white = rng.standard_normal((count, len(self.mean)))
-        log_density = -(0.5 * white**2 + LOG_ROOT_TWO_PI).sum(axis=1) - self.metric.log_volume
-        return self.mean + self.metric.offsets(white), log_density
+    def draw(self, count: int, rng: np.random.Generator) -> Floats:
+        return self.mean + self.metric.offsets(rng.standard_normal((count, len(self.mean))))
+
+    def log_density(self, positions: Floats) -> Floats:
+        white = self.metric.whitened(positions - self.mean)
+        return -(0.5 * white**2 + LOG_ROOT_TWO_PI).sum(axis=1) - self.metric.log_volume
 
 
 def require_continuous(target: Target) -> Target:
@@ -57,7 +59,7 @@ def well_centred_starts(
     target = evaluate.target
     starts, _ = starting_points(target, evaluate, count, rng, init)
     for _ in range(_RECENTRINGS if target.recentred else 0):
-        positions, _ = fit(starts[0]).draw(4 * DRAWS_AT_ONCE, rng)
+        positions = fit(starts[0]).draw(4 * DRAWS_AT_ONCE, rng)
         values, gradients = evaluate(positions)
         usable = np.argsort(-values)[: np.isfinite(values).sum() * 3 // 4]
         if len(usable) > count + 10:
@@ -77,13 +79,19 @@ def judged(
     target = evaluate.target
     with job.phase("sampling"):
         count = -(-max(surplus * job.total, job.total, 1000) // len(gaussians))
-        drawn = [gaussian.draw(count, job.rng) for gaussian in gaussians]
-        positions, log_density = (np.concatenate(arrays) for arrays in zip(*drawn, strict=True))
-        log_ratios = evaluate(positions[:most_checked])[0] - log_density[:most_checked]
+        positions = np.concatenate([gaussian.draw(count, job.rng) for gaussian in gaussians])
+        checked = positions[:most_checked]
+        pooled = logsumexp(
+            [g.log_density(checked) for g in gaussians], axis=0, b=1 / len(gaussians)
+        )
+        log_ratios = evaluate(checked)[0] - pooled
         if not np.isfinite(log_ratios).any():
             raise InputError('The approximation misses the posterior wholly. Use method="nuts".')
         smoothed, k_hat = smooth(log_ratios)
-        rows = resampled(smoothed, job.total, job.rng) if surplus else np.arange(job.total)
+        possible = np.setdiff1d(np.arange(len(positions)), np.flatnonzero(log_ratios == -np.inf))
+        rows = (
+            resampled(smoothed, job.total, job.rng) if surplus else np.resize(possible, job.total)
+        )
         draws = target.draws(positions[rows], job.rng.random((job.total, target.discrete.size)))
     diagnostics: dict[str, Any] = {
         "pareto_k": float(k_hat),

@@ -9,11 +9,11 @@ from scipy.special import logsumexp, softmax
 
 from tunbridge.dist.arrays import Array
 from tunbridge.dist.base import Distribution, Shape
-from tunbridge.inference.job import Job, Result, survey_or_none
+from tunbridge.inference.job import Job, Result, for_actual_numbers, survey_or_none
 from tunbridge.inference.traces import observed_in
 from tunbridge.inference.weights import require_possible, resampled
-from tunbridge.programs.compiling import RowWise
 from tunbridge.programs.program import Program
+from tunbridge.programs.row_wise import RowWise
 from tunbridge.programs.target import Target
 from tunbridge.programs.untraced import Address, Trace, execute, stacked
 from tunbridge.runtime.errors import InputError
@@ -31,7 +31,7 @@ def enumerate_outcomes(job: Job) -> Result:
             return summed_exactly(job, Target(survey))
     with job.phase("sampling") as advance:
         traces = []
-        for trace in _every_run(job.program):
+        for trace in _every_run(for_actual_numbers(job.program)):
             traces += [trace] * (trace.log_likelihood > -math.inf)
             advance()
         log_joint = np.array([trace.log_prior + trace.log_likelihood for trace in traces])

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from tunbridge.dist.arrays import Array
-from tunbridge.programs.compiling import RowWise
+from tunbridge.programs.row_wise import RowWise
 from tunbridge.programs.target import Target
 from tunbridge.runtime.kernel import Floats
 

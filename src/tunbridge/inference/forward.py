@@ -6,16 +6,15 @@ from typing import Any
 import numpy as np
 
 from tunbridge.dist.arrays import Array
-from tunbridge.dist.base import Distribution, Shape
 from tunbridge.inference.job import survey_or_none
+from tunbridge.inference.rerunning import HasNewRows, begins_with, predicted_untraced, rerun
 from tunbridge.posterior.origin import Draws
 from tunbridge.programs.program import Program
 from tunbridge.programs.replay import Known, Replay, finished, known_values
-from tunbridge.programs.shapes import corner
 from tunbridge.programs.sites import Site, missing_name
 from tunbridge.programs.survey import Survey
 from tunbridge.programs.traced import fields_of
-from tunbridge.programs.untraced import Address, Chooser, Trace, execute, from_prior, stacked
+from tunbridge.programs.untraced import stacked
 from tunbridge.runtime.errors import InputError, quoted
 from tunbridge.runtime.kernel import Floats
 from tunbridge.runtime.settings import Seed, generator, whole_number
@@ -39,19 +38,14 @@ def predicted(
     fitted: Draws | None,
     count: int,
     observed: Mapping[str, Floats],
-    has_new_rows: Callable[[int, int], bool],
+    has_new_rows: HasNewRows,
     fresh: Collection[str],
     rng: np.random.Generator,
 ) -> Draws:
-    """For each row of the `fitted` draws, every variable that those do not fix.
-
-    `has_new_rows` tells whether a variable whose length has changed now stands for other rows.
-    """
+    """For each row of the `fitted` draws, every variable that those do not fix."""
     survey = survey_or_none(program)
     if survey is None:
-        usable = {name: rows for name, rows in (fitted or {}).items() if name not in fresh}
-        traces = [_rerun(program, usable, row, rng) for row in range(count)]
-        return stacked([trace.values | trace.replicates for trace in traces])
+        return predicted_untraced(program, fitted or {}, count, observed, has_new_rows, fresh, rng)
     _require_same_names(survey, fitted or {})
     known: dict[str, Known] = {}
     for name, site in survey.sites.items():
@@ -81,7 +75,7 @@ def _require_same_names(survey: Survey, fitted: Draws) -> None:
         )
 
 
-def _fitted(site: Site, fitted: Draws, has_new_rows: Callable[[int, int], bool]) -> Known | None:
+def _fitted(site: Site, fitted: Draws, has_new_rows: HasNewRows) -> Known | None:
     if site.role != "latent":
         return None
     rows = fitted.get(site.name)
@@ -95,7 +89,9 @@ def _fitted(site: Site, fitted: Draws, has_new_rows: Callable[[int, int], bool])
             f"{site.name!r} had shape {old} in the fit and now has shape {new}. To draw it from "
             f"its prior, pass fresh=[{site.name!r}]."
         )
-    return None if has_new_rows(old[0], new[0]) else Known(_resized(rows, new[0]), new[0] < old[0])
+    if has_new_rows(old[0], new[0], bool(site.steps)):
+        return None
+    return Known(_resized(rows, new[0]), is_complete=new[0] < old[0])
 
 
 def _imputed(site: Site, fitted: Draws, observed: Mapping[str, Floats]) -> Known | None:
@@ -103,7 +99,7 @@ def _imputed(site: Site, fitted: Draws, observed: Mapping[str, Floats]) -> Known
     old, new = observed.get(site.name), site.data
     if site.draw_name not in fitted or old is None or new is None or site.gaps is None:
         return None
-    if not (old.ndim and new.ndim and np.array_equal(old, new[: len(old)], equal_nan=True)):
+    if not (old.ndim and begins_with(new, old)):
         return None
     cells = np.full((len(fitted[site.draw_name]), *old.shape), np.nan)
     cells[:, np.isnan(old)] = fitted[site.draw_name].reshape(len(cells), -1)
@@ -117,34 +113,13 @@ def _resized(rows: Array, length: int) -> Floats:
     return resized
 
 
-def _rerun(program: Program, fitted: Draws, row: int, rng: np.random.Generator) -> Trace:
-    fresh = from_prior(rng)
-    return execute(program, _recalling(fitted, row, fresh), replicate=fresh)
-
-
-def _recalling(fitted: Draws, row: int, fresh: Chooser) -> Chooser:
-    def choose(address: Address, distribution: Distribution, batch: Shape) -> Array:
-        (name, step), shape = address, batch + distribution.event_shape
-        try:
-            value = np.asarray(fitted[name][(row, *step)])
-        except (KeyError, IndexError):
-            return fresh(address, distribution, batch)
-        if value.ndim == len(shape):
-            value = value[corner(shape)]
-        if value.shape != shape or np.isnan(value).any():
-            return fresh(address, distribution, batch)
-        return value.astype(int if distribution.support.discrete else float)
-
-    return choose
-
-
 def scored(
     program: Program, fitted: Draws, count: int, names: Collection[str]
 ) -> Iterator[dict[str, Floats]]:
     """For runs of the `fitted` draws, the log density of each observation; NaN if it is missing."""
     survey, rng = survey_or_none(program), np.random.default_rng(0)
     if survey is None:
-        found = stacked([_rerun(program, fitted, row, rng).pointwise for row in range(count)])
+        found = stacked([rerun(program, fitted, row, rng).pointwise for row in range(count)])
         yield {name: found[name] for name in names}
         return
     replay = Replay(

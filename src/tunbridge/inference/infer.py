@@ -11,16 +11,14 @@ import numpy as np
 from tunbridge.inference import hamiltonian, modes, traces
 from tunbridge.inference.enumeration import enumerate_outcomes
 from tunbridge.inference.importance import importance
-from tunbridge.inference.job import Job, Result
+from tunbridge.inference.job import Job, Result, joined
 from tunbridge.inference.origin import ProgramOrigin
 from tunbridge.inference.smc import smc
 from tunbridge.inference.variational import variational
 from tunbridge.posterior.checks import check
-from tunbridge.posterior.origin import Draws
 from tunbridge.posterior.posterior import Posterior
 from tunbridge.programs.compiling import seconds_compiling
 from tunbridge.programs.program import Program
-from tunbridge.programs.shapes import corner
 from tunbridge.runtime.errors import InputError, suggestion
 from tunbridge.runtime.settings import Seed, fit_seed, one_of, whole_number
 from tunbridge.runtime.threads import single_threaded_blas
@@ -85,8 +83,8 @@ def extended(
     for name, data in posterior.observed.items():
         if not np.array_equal(data, result.observed.get(name, ()), equal_nan=True):
             raise InputError(f"The data of {name!r} have changed since the fit.")
-    result.draws = _joined(posterior.draws, result.draws)
-    result.sample_stats = _joined(posterior.sample_stats, result.sample_stats)
+    result.draws = joined(posterior.draws, result.draws, axis=1)
+    result.sample_stats = joined(posterior.sample_stats, result.sample_stats, axis=1)
     job.draws += posterior.n_draws
     job.timings = {name: posterior.timings[name] + more for name, more in job.timings.items()}
     return _checked(job, posterior.method, result)
@@ -155,21 +153,3 @@ def _on(device: Any) -> contextlib.AbstractContextManager[Any]:
     if device is None and jax.default_backend() == "cpu":
         return contextlib.nullcontext()
     return jax.default_device(_device(device or "cpu"))
-
-
-def _joined(old: Draws, new: Draws) -> Draws:
-    """Along the draws. In a universal program, either may lack a variable or some of its cells."""
-    counts = [next(iter(draws.values())).shape[:2] for draws in (old, new)]
-    joined = {}
-    for name in old | new:
-        parts = [draws.get(name) for draws in (old, new)]
-        shapes = {part.shape[2:] for part in parts if part is not None}
-        if len(shapes) == 1 and all(part is not None for part in parts):
-            joined[name] = np.concatenate([old[name], new[name]], axis=1)
-            continue
-        cells = tuple(map(max, zip(*shapes, strict=True)))
-        joined[name] = np.full((counts[0][0], counts[0][1] + counts[1][1], *cells), np.nan)
-        for part, span in zip(parts, (slice(counts[0][1]), slice(counts[0][1], None)), strict=True):
-            if part is not None:
-                joined[name][:, span][corner(part.shape[2:])] = part
-    return joined

@@ -1,6 +1,7 @@
 """What every method is given, and what it gives back."""
 
 import contextlib
+import copy
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ from tunbridge.posterior.origin import Draws
 from tunbridge.programs.compiling import seconds_compiling
 from tunbridge.programs.faults import Untraceable
 from tunbridge.programs.program import Program
+from tunbridge.programs.shapes import corner
 from tunbridge.programs.survey import Survey
 from tunbridge.runtime.kernel import Floats
 from tunbridge.runtime.progress import progress_bar
@@ -68,7 +70,38 @@ def survey_or_none(program: Program) -> Survey | None:
         return None
 
 
+def for_actual_numbers(program: Program) -> Program:
+    """The program, told which gaps it can sum out. Only a trace can show that they go unused."""
+    survey, told = survey_or_none(program), copy.copy(program)
+    sites = survey.sites.values() if survey else ()
+    told.unused_gaps = frozenset(s.name for s in sites if s.gaps is not None and not s.is_imputed)
+    return told
+
+
 def resumed(state: dict[str, Any]) -> np.random.Generator:
     rng = np.random.default_rng(0)
     rng.bit_generator.state = state
     return rng
+
+
+def joined(one: Draws, other: Draws, axis: int) -> Draws:
+    """Along the chains or the draws, with NaN where one lacks a variable or some of its cells."""
+    leading = [next(iter(draws.values())).shape[:2] for draws in (one, other)]
+    both = {}
+    for name in one | other:
+        shapes = (draws[name].shape[2:] for draws in (one, other) if name in draws)
+        cells = tuple(map(max, zip(*shapes, strict=True)))
+        parts = (
+            _padded(d.get(name), n + cells) for d, n in zip((one, other), leading, strict=True)
+        )
+        both[name] = np.concatenate(list(parts), axis=axis)
+    return both
+
+
+def _padded(array: Any, shape: tuple[int, ...]) -> Any:
+    if array is not None and array.shape == shape:
+        return array
+    padded = np.full(shape, np.nan)
+    if array is not None:
+        padded[corner(array.shape)] = array
+    return padded

@@ -40,6 +40,9 @@ class Metric(NamedTuple):
     def offsets(self, white: Floats) -> Floats:
         return self._stretched(white, 1) * self.scale
 
+    def whitened(self, offsets: Floats) -> Floats:
+        return self._stretched(offsets / self.scale, -1)
+
     def forces(self, gradients: Floats) -> Floats:
         """Gradients with respect to the whitened coordinates."""
         return self._stretched(gradients * self.scale, 1)

@@ -25,15 +25,18 @@ from tunbridge.runtime.errors import InputError
 from tunbridge.runtime.kernel import Floats
 from tunbridge.runtime.settings import whole_number
 
-_STARTS, _HISTORY, _MOST_ITERATIONS = 4, 30, 2000
+STARTS, _HISTORY, _MOST_ITERATIONS = 8, 30, 2000
 _LARGEST_HESSIAN = 5000
 _MOST_JUDGED = 60  # iterates of one path
-_COLLAPSED = -25.0  # a log Jacobian at which a variable has reached its bound
 NOT_CONVERGED = 'The optimiser did not converge. Try stronger priors, init= or method="nuts".'
+_NO_MODE = (
+    "The optimiser did not converge. The density may have no mode: that of a hierarchy rises "
+    'without end as a group scale goes to 0. Try method="laplace" or "nuts".'
+)
 
 
-def _highest(evaluate: Evaluator, starts: Floats) -> Iterate:
-    paths = (ascend(one_at_a_time(evaluate), start, _HISTORY, _MOST_ITERATIONS) for start in starts)
+def highest(evaluate: Evaluator, starts: Floats, most: int = _MOST_ITERATIONS) -> Iterate:
+    paths = (ascend(one_at_a_time(evaluate), start, _HISTORY, most) for start in starts)
     return max((deque(path, maxlen=1)[0] for path in paths), key=lambda end: end.value)
 
 
@@ -42,16 +45,9 @@ def maximum(job: Job, *, init: Mapping[str, Any] | None = None) -> Result:
     target = require_continuous(Target(Survey(job.program, recentre=False)))
     evaluate = Evaluator(target, most=1, weights=(1, 0, -1))
     with job.phase("sampling"):
-        top = _highest(evaluate, starting_points(target, evaluate, _STARTS, job.rng, init)[0])
+        top = highest(evaluate, starting_points(target, evaluate, STARTS, job.rng, init)[0])
         draws = target.draws(top.position[None], job.rng.random((1, target.discrete.size)))
-        evaluate.weights = np.array([0.0, 0.0, 1.0])
-        is_collapsed = evaluate(top.position[None])[0][0] < _COLLAPSED * target.size**0.5
-    problems = [NOT_CONVERGED] * (not top.has_converged)
-    if is_collapsed and problems:
-        problems = [
-            "The density rises without end towards a bound, as when a group scale goes to 0, so it "
-            'has no mode. Use method="laplace" or "nuts".'
-        ]
+    problems = [_NO_MODE] * (not top.has_converged)
     diagnostics = {"log_density": float(top.value), "problems": problems}
     return Result({name: a[None] for name, a in draws.items()}, target.survey.observed, diagnostics)
 
@@ -67,9 +63,9 @@ def laplace(job: Job, *, init: Mapping[str, Any] | None = None) -> Result:
     single, many = Evaluator(target, most=1), Evaluator(target, most=DRAWS_AT_ONCE)
     with job.phase("warmup"):
         starts = well_centred_starts(
-            many, lambda s: _best_on_path(single, many, s, job.rng), _STARTS, job.rng, init
+            many, lambda s: _best_on_path(single, many, s, job.rng), STARTS, job.rng, init
         )
-        top = _highest(single, starts)
+        top = highest(single, starts)
         gaussian = _at_mode(many, top)
     return judged(job, many, [gaussian], [NOT_CONVERGED] * (not top.has_converged))
 
@@ -107,9 +103,7 @@ def pathfinder(job: Job, *, paths: int = 4, init: Mapping[str, Any] | None = Non
 
     with job.phase("warmup"):
         gaussians = [fit(start) for start in well_centred_starts(many, fit, count, job.rng, init)]
-    result = judged(job, many, gaussians, [], surplus=4)
-    result.log_evidence = None  # paths that reach different modes would each miss the others' mass
-    return result
+    return judged(job, many, gaussians, [], surplus=4)
 
 
 def _best_on_path(
@@ -119,8 +113,10 @@ def _best_on_path(
     seed = rng.integers(2**63)  # the same noise for every candidate, so that they compare fairly
 
     def elbo(gaussian: Gaussian) -> float:
-        positions, log_density = gaussian.draw(DRAWS_AT_ONCE, np.random.default_rng(seed))
-        return float(np.mean(np.maximum(many(positions)[0], -1e300) - log_density))
+        positions = gaussian.draw(DRAWS_AT_ONCE, np.random.default_rng(seed))
+        return float(
+            np.mean(np.maximum(many(positions)[0], -1e300) - gaussian.log_density(positions))
+        )
 
     latest_first = path[:: -(1 + len(path) // _MOST_JUDGED)]
     return max(

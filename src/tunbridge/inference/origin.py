@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 @dataclass(eq=False)
 class ProgramOrigin:
     arguments: dict[str, tuple[int, str]]
-    """The length and a digest of each array among the arguments of the fit."""
+    """The length and a digest of each number, text and array among the arguments of the fit."""
     sampler: dict[str, Any] | None = None
 
     def __post_init__(self) -> None:
@@ -49,16 +49,17 @@ class ProgramOrigin:
         if not callable(program):
             raise InputError(f"A program is a function; got a {type(program).__name__}.")
         self._function = program
-        if args is None and kwargs is None:
-            return
-        bound = Program(program, args, kwargs)
-        given = _described(bound)
+        if args is not None or kwargs is not None:
+            self._program = self._as_fitted(Program(program, args, kwargs))
+
+    def _as_fitted(self, program: "Program") -> "Program":
+        given = _described(program)
         for name in {**self.arguments, **given}:
             if given.get(name) != self.arguments.get(name):
                 raise InputError(
                     f"The argument {name!r} is not as it was in the fit. Give new data to predict."
                 )
-        self._program = bound
+        return program
 
     def _bound(
         self, args: Sequence[Any] | None = None, kwargs: Mapping[str, Any] | None = None
@@ -69,12 +70,15 @@ class ProgramOrigin:
             raise InputError("A saved posterior holds no code: use tb.load(path, program=f).")
         if args is not None or kwargs is not None:
             return Program(self._function, args, kwargs)
-        if self._program is None and self.arguments:
+        if self._program is not None:
+            return self._program
+        try:
+            return self._as_fitted(Program(self._function))
+        except InputError:
             raise InputError(
                 "A saved posterior holds no arguments: give them, as in tb.load(path, program=f, "
                 "args=...)."
-            )
-        return self._program or Program(self._function)
+            ) from None
 
     def predict(
         self,
@@ -93,12 +97,15 @@ class ProgramOrigin:
             )
         arrays, leading = _arrays(program), (posterior.n_chains, posterior.n_draws)
 
-        def has_new_rows(old: int, new: int) -> bool:
-            """Whether an argument whose length changed by as much no longer begins as it did."""
+        def has_new_rows(old: int, new: int, is_scanned: bool) -> bool:
+            """Whether an argument with the variable's rows no longer begins as it did."""
+            lags = old // 2 if is_scanned else 0
             return any(
-                len(arrays[name]) - length == new - old and _digest(arrays[name][:length]) != digest
+                abs(length - old) <= lags
+                and len(arrays[name]) - length == new - old
+                and _digest(arrays[name][:length]) != digest
                 for name, (length, digest) in self.arguments.items()
-                if name in arrays
+                if name in arrays and arrays[name].ndim
             )
 
         count, rng = leading[0] * leading[1], generator(random_state)
@@ -130,13 +137,13 @@ def _rows(posterior: Posterior) -> Draws:
 
 
 def _arrays(program: "Program") -> dict[str, Any]:
-    """The arguments that have rows, by name."""
+    """The arguments that are numbers, text or arrays, by name."""
 
     def inside(name: str, value: Any) -> Iterator[tuple[str, Any]]:
         if isinstance(value, dict | tuple):
             for key, item in value.items() if isinstance(value, dict) else enumerate(value):
                 yield from inside(f"{name}[{key!r}]", item)
-        elif getattr(value, "ndim", 0) and hasattr(value, "__array__"):
+        elif isinstance(value, int | float | str) or hasattr(value, "__array__"):
             yield name, np.asarray(value)
         elif isinstance(value, list) and all(isinstance(item, int | float) for item in value):
             yield name, np.array(value)
@@ -153,4 +160,7 @@ def _digest(array: Any) -> str:
 
 
 def _described(program: "Program") -> dict[str, tuple[int, str]]:
-    return {name: (len(array), _digest(array)) for name, array in _arrays(program).items()}
+    return {
+        name: (len(array) if array.ndim else 0, _digest(array))
+        for name, array in _arrays(program).items()
+    }

@@ -1,68 +1,90 @@
 """The method "smc": particles carried from the prior to the posterior by tempering."""
 
 import math
-from collections.abc import Callable
-from typing import Any, Protocol
+from collections.abc import Callable, Iterator
+from functools import partial, reduce
+from typing import NamedTuple
 
 import numpy as np
 
-from tunbridge.inference.evaluator import Evaluator
-from tunbridge.inference.importance import require_whole_events
-from tunbridge.inference.job import Job, Result, survey_or_none
-from tunbridge.inference.metric import Metric, estimated
-from tunbridge.inference.traces import moved, observed_in, sweep_length
+from tunbridge.inference.enumeration import summed_exactly
+from tunbridge.inference.job import Job, Result, for_actual_numbers, joined, survey_or_none
+from tunbridge.inference.populations import Population, Positions, Traces
 from tunbridge.inference.weights import effective_count, log_mean, require_possible, resampled
+from tunbridge.posterior.convergence import r_hat
+from tunbridge.posterior.origin import Draws
 from tunbridge.programs.faults import Untraceable
-from tunbridge.programs.replay import Replay
 from tunbridge.programs.target import Target
-from tunbridge.programs.traced import fields_of
-from tunbridge.programs.untraced import execute, from_prior, stacked
-from tunbridge.runtime.errors import InputError
+from tunbridge.runtime.errors import InputError, quoted
 from tunbridge.runtime.kernel import Floats
 from tunbridge.runtime.settings import whole_number
 
-_KEPT_SHARE = 0.6  # of the effective particles, at each rise in temperature
-_MOST_STAGES = 1000
-_FEWEST_MOVES, _MOST_MOVES, _MOST_LEAPFROGS = 3, 20, 20
-_FORGOTTEN = 0.1  # the correlation with their start at which particles have moved enough
+_KEPT_SHARE = 0.7  # of the effective particles, at each rise in temperature
+_MOST_STAGES, _ISLANDS = 1000, 4
+_R_HAT_APART, _EVIDENCE_APART = 1.05, 0.5
 
 
-class _Population(Protocol):
-    log_likelihood: Floats
-
-    def advance(self, parents: Any, power: float) -> None:
-        """Replace the particles by copies of `parents`, and move them under this power."""
-
-    def result(self, rows: Any) -> tuple[dict[str, Any], dict[str, Floats]]:
-        """The variables of these particles, and the data."""
+class _Island(NamedTuple):
+    log_evidence: float
+    n_stages: int
+    least_effective: float
+    draws: Draws
+    observed: dict[str, Floats]
 
 
 def smc(job: Job, *, particles: int | None = None) -> Result:
-    count = max(job.total, 1000) if particles is None else whole_number("particles", particles, 10)
-    with job.phase("sampling") as advance:
-        population = _population(job, count)
-        require_possible(population.log_likelihood, f"{count:,} runs from the prior")
-        log_evidence, diagnostics = _tempered(population, job.rng, advance)
-        draws, observed = population.result(resampled(np.zeros(count), job.total, job.rng))
-    return Result(job.by_chain(draws), observed, diagnostics, log_evidence=log_evidence)
-
-
-def _population(job: Job, count: int) -> _Population:
+    """Independent islands of particles, whose agreement is the check on their mixing."""
+    count = max(job.total, 2000) if particles is None else whole_number("particles", particles, 40)
     survey = survey_or_none(job.program)
     try:
-        target = survey and Target(survey)
+        target = Target(survey) if survey else None
     except Untraceable:
         target = None
-    return _Positions(target, count, job.rng) if target and target.size else _Traces(job, count)
+    if target and not target.size:
+        return summed_exactly(job, target)
+    program = job.program if target else for_actual_numbers(job.program)
+    populate = partial(Positions, target) if target else partial(Traces, program)
+    with job.phase("sampling") as advance:
+        islands = [
+            _tempered(populate(count // _ISLANDS, job.rng), job.rng, advance)
+            for _ in range(_ISLANDS)
+        ]
+    evidences = np.array([island.log_evidence for island in islands])
+    draws = reduce(
+        partial(joined, axis=0), ({k: v[None] for k, v in i.draws.items()} for i in islands)
+    )
+    rows = resampled(np.repeat(evidences, count // _ISLANDS), job.total, job.rng)
+    diagnostics = {
+        "weight_ess": sum(island.least_effective for island in islands),
+        "n_stages": max(island.n_stages for island in islands),
+        "log_evidence_se": float(evidences.std(ddof=1)) / math.sqrt(_ISLANDS),
+        "problems": list(_disagreements(evidences, draws)),
+    }
+    kept = job.by_chain({name: np.concatenate(values)[rows] for name, values in draws.items()})
+    return Result(kept, islands[0].observed, diagnostics, log_evidence=log_mean(evidences))
+
+
+def _disagreements(evidences: Floats, draws: Draws) -> Iterator[str]:
+    always = {name: values for name, values in draws.items() if not np.isnan(values).any()}
+    apart = [name for name, values in always.items() if np.any(r_hat(values) > _R_HAT_APART)]
+    subjects = ["the evidence"] * bool(evidences.std(ddof=1) > _EVIDENCE_APART) + [
+        quoted(apart)
+    ] * bool(apart)
+    if subjects:
+        yield (
+            f"Independent sets of particles disagree about {' and '.join(subjects)}, so they have "
+            'not mixed. Try more particles=, or method="nuts" or "mh".'
+        )
 
 
 def _tempered(
-    population: _Population, rng: np.random.Generator, advance: Callable[[], None]
-) -> tuple[float, dict[str, Any]]:
-    power, log_evidence = 0.0, 0.0
-    counts: list[float] = []
+    population: Population, rng: np.random.Generator, advance: Callable[[], None]
+) -> _Island:
+    count, power, log_evidence = len(population.log_likelihood), 0.0, 0.0
+    require_possible(population.log_likelihood, f"{count:,} runs from the prior")
+    effective: list[float] = []
     while power < 1:
-        if len(counts) == _MOST_STAGES:
+        if len(effective) == _MOST_STAGES:
             raise InputError(
                 'The data are too far from the prior for tempering. Use method="nuts".'
             )
@@ -70,15 +92,10 @@ def _tempered(
         log_weights = rise * population.log_likelihood
         power = 1.0 if rise == 1 - power else power + rise
         log_evidence += log_mean(log_weights)
-        counts.append(effective_count(log_weights))
-        population.advance(resampled(log_weights, len(log_weights), rng), power)
+        effective.append(effective_count(log_weights))
+        population.advance(resampled(log_weights, count, rng), power)
         advance()
-    variance = sum(1 / count - 1 / len(log_weights) for count in counts)
-    return log_evidence, {
-        "weight_ess": min(counts),
-        "n_stages": len(counts),
-        "log_evidence_se": math.sqrt(max(variance, 0)),
-    }
+    return _Island(log_evidence, len(effective), min(effective), *population.result())
 
 
 def _rise(log_likelihood: Floats, most: float) -> float:
@@ -95,80 +112,3 @@ def _rise(log_likelihood: Floats, most: float) -> float:
         middle = (low + high) / 2
         low, high = (middle, high) if is_gentle(math.exp(middle)) else (low, middle)
     return math.exp(low)
-
-
-class _Positions:
-    """Particles of a target, moved all together by Hamiltonian Monte Carlo."""
-
-    def __init__(self, target: Target, count: int, rng: np.random.Generator) -> None:
-        require_whole_events(target.survey)
-        self._target, self._rng, self._step = target, rng, target.size**-0.25
-        self._evaluate = Evaluator(target, most=512)
-        self._metric = Metric.diagonal(np.ones(target.size))
-        prior = Replay(target.survey, {}, lambda r: target.continuous.join(fields_of(r, "free")))
-        self._positions = prior(count, rng)
-        self.log_likelihood = self._evaluate.parts(self._positions)[2]
-
-    @np.errstate(all="ignore")
-    def advance(self, parents: Any, power: float) -> None:
-        self._evaluate.weights = np.array([power, 1 - power, 0.0])
-        positions = self._positions[parents]
-        if self._target.recentred:
-            positions = self._target.recentre(positions, self._evaluate(positions)[1])
-        state = [positions, *self._evaluate.parts(positions)]
-        offsets, slopes = (array - array.mean(axis=0) for array in (positions, state[2]))
-        self._metric = estimated(offsets, slopes, self._metric, self._target.density.work)
-        for number in range(1, _MOST_MOVES + 1):
-            state = self._moved(state)
-            if number >= _FEWEST_MOVES and _memory(positions, state[0]) < _FORGOTTEN:
-                break
-        self._positions, self.log_likelihood = state[0], state[3]
-
-    def _moved(self, state: list[Floats]) -> list[Floats]:
-        (position, value, gradient, _), metric = state, self._metric
-        steps = self._step * self._rng.uniform(0.3, 1.3, (len(position), 1))
-        momentum = self._rng.standard_normal(position.shape)
-        first_energy = 0.5 * (momentum**2).sum(axis=1) - value
-        is_lost = np.zeros(len(position), bool)
-        for _ in range(min(math.ceil(1.8 / self._step), _MOST_LEAPFROGS)):
-            momentum = momentum + steps / 2 * metric.forces(gradient)
-            position = position + steps * metric.offsets(momentum)
-            value, gradient, likelihood = self._evaluate.parts(position)
-            momentum = momentum + steps / 2 * metric.forces(gradient)
-            is_lost |= value == -np.inf
-        drop = first_energy - 0.5 * (momentum**2).sum(axis=1) + value
-        is_accepted = ~is_lost & (-self._rng.exponential(size=len(drop)) < drop)
-        self._step *= math.exp(1.5 * (is_accepted.mean() - 0.75))
-        pairs = zip((position, value, gradient, likelihood), state, strict=True)
-        return [np.where(is_accepted, new.T, old.T).T for new, old in pairs]
-
-    def result(self, rows: Any) -> tuple[dict[str, Any], dict[str, Floats]]:
-        uniforms = self._rng.random((len(rows), self._target.discrete.size))
-        return self._target.draws(self._positions[rows], uniforms), self._target.survey.observed
-
-
-def _memory(before: Floats, after: Floats) -> float:
-    """The mean correlation, over coordinates, between particles and where they were."""
-    one, other = ((array - array.mean(axis=0)) / array.std(axis=0) for array in (before, after))
-    return float(np.mean(one * other))
-
-
-class _Traces:
-    """Whole runs of a program, moved one by one by Metropolis-Hastings."""
-
-    def __init__(self, job: Job, count: int) -> None:
-        self._program, self._rng = job.program, job.rng
-        self._keep([execute(job.program, from_prior(job.rng)) for _ in range(count)])
-
-    def _keep(self, traces: list[Any]) -> None:
-        self._traces = traces
-        self.log_likelihood = np.array([trace.log_likelihood for trace in traces])
-
-    def advance(self, parents: Any, power: float) -> None:
-        traces = [self._traces[parent] for parent in parents]
-        for _ in range(sweep_length(traces) // 2):
-            traces = [moved(self._program, trace, power, self._rng) for trace in traces]
-        self._keep(traces)
-
-    def result(self, rows: Any) -> tuple[dict[str, Any], dict[str, Floats]]:
-        return stacked([self._traces[row].values for row in rows]), observed_in(self._traces)

@@ -8,7 +8,7 @@ import numpy as np
 
 from tunbridge.dist.arrays import Array
 from tunbridge.dist.base import Distribution, Shape
-from tunbridge.inference.job import Job, Result, resumed
+from tunbridge.inference.job import Job, Result, for_actual_numbers, resumed
 from tunbridge.programs.program import Program
 from tunbridge.programs.untraced import Address, Trace, execute, from_prior, stacked
 from tunbridge.runtime.errors import InputError
@@ -86,7 +86,7 @@ def observed_in(traces: Sequence[Trace]) -> dict[str, Floats]:
 
 def metropolis(job: Job, *, warmup: int = 300, thin: int | None = None) -> Result:
     warmup = whole_number("warmup", warmup, least=0)
-    rngs = job.rng.spawn(job.chains)
+    job.program, rngs = for_actual_numbers(job.program), job.rng.spawn(job.chains)
     with job.phase("warmup", warmup) as advance:
         traces = [_possible_run(job.program, rng) for rng in rngs]
         length = sweep_length(traces) if thin is None else whole_number("thin", thin)
@@ -97,6 +97,7 @@ def metropolis(job: Job, *, warmup: int = 300, thin: int | None = None) -> Resul
 
 
 def continued(job: Job, sampler: dict[str, Any]) -> Result:
+    job.program = for_actual_numbers(job.program)
     try:
         traces = [
             execute(job.program, lambda at, *_, own=own: own[at]) for own in sampler["choices"]

@@ -18,7 +18,7 @@ from tunbridge.inference.ascent import Iterate, ascend
 from tunbridge.inference.evaluator import Evaluator
 from tunbridge.inference.job import Job, Result
 from tunbridge.inference.metric import Metric
-from tunbridge.inference.modes import NOT_CONVERGED
+from tunbridge.inference.modes import NOT_CONVERGED, STARTS, highest
 from tunbridge.programs.survey import Survey
 from tunbridge.programs.target import Target
 from tunbridge.runtime.errors import InputError
@@ -26,7 +26,7 @@ from tunbridge.runtime.kernel import Floats
 from tunbridge.runtime.settings import one_of, whole_number
 
 _FULL_RANK_SIZE, _LARGEST_FULL_RANK = 100, 2000
-_FIRST_LOG_SCALE = -3.0
+_FIRST_LOG_SCALE, _SHORT_CLIMB = -3.0, 200
 _DRAWS_A_BATCH, _EPOCHS, _MOST_CHECKED = 8, 6, 1000
 
 
@@ -39,7 +39,8 @@ def variational(
     init: Mapping[str, Any] | None = None,
 ) -> Result:
     family = one_of("family", family, ("auto", "mean-field", "full-rank"))
-    survey = Survey(job.program)
+    # One batch would teach a centring that suits only that batch.
+    survey = Survey(job.program, recentre=batch_size is None)
     whole = require_continuous(Target(survey))
     is_full = family == "full-rank" or (family == "auto" and whole.size <= _FULL_RANK_SIZE)
     if is_full and whole.size > _LARGEST_FULL_RANK:
@@ -55,20 +56,26 @@ def variational(
     steps = usual if steps is None else whole_number("steps", steps)
 
     with job.phase("warmup", steps if is_full or batch else None) as advance:
-        start = well_centred_starts(
-            evaluate, lambda s: _mean_field(evaluate, s, job.rng)[0], 1, job.rng, init
-        )
-        gaussian, top = _mean_field(evaluate, start[0], job.rng)
+        gaussian, top = _mean_field(evaluate, _start(evaluate, job.rng, init), job.rng)
         if is_full or batch:
             is_dense = is_full or whole.size <= _FULL_RANK_SIZE
             count = _DRAWS_A_BATCH if batch else DRAWS_AT_ONCE
             newton = _Newton(evaluate, gaussian, is_dense, count, job.rng)
             gaussian = newton.run(steps, batches, advance, is_full)
-    whole.centring = evaluate.target.centring
     problems = [NOT_CONVERGED] * (not (top.has_converged or is_full or batch))
     result = judged(job, check, [gaussian], problems, most_checked=_MOST_CHECKED if batch else None)
     result.diagnostics["family"] = "full-rank" if is_full else "mean-field"
     return result
+
+
+def _start(evaluate: Evaluator, rng: np.random.Generator, init: Mapping[str, Any] | None) -> Floats:
+    """The best of several short climbs, since the ELBO has a peak for each mode."""
+    starts = well_centred_starts(
+        evaluate, lambda s: _mean_field(evaluate, s, rng)[0], STARTS, rng, init
+    )
+    if len(evaluate.target.rows):
+        return starts[0]  # without recentring, a climb could end in a funnel
+    return highest(Evaluator(evaluate.target, most=1), starts, _SHORT_CLIMB).position
 
 
 def _batching(survey: Survey, batch_size: int | None) -> tuple[int, int]:

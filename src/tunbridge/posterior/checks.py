@@ -19,7 +19,7 @@ R_HAT_LIMIT = 1.01
 LEAST_ESS = 100  # for each chain, or for a set of weighted draws
 LEAST_BFMI = 0.3
 
-_EVEN_SHARE = 0.95  # of the ratios being effective
+_EVEN_SHARE = 0.9  # of the ratios being effective
 _WALLED_SHARE = 0.02
 _R_HAT_APART = 1.1  # beyond this, more draws seldom help
 _FEW_QUANTITIES, _FALSE_ALARMS, _HEALTHY_EFFICIENCY = 10, 0.05, 0.25

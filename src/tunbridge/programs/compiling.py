@@ -17,7 +17,6 @@ from jax.experimental.xla_metadata import set_xla_metadata
 from tunbridge.programs.staging import Staged, walk, work_of
 
 _MOST_KEPT = 64
-_MOST_ROWS, _MOST_CELLS = 1024, 2**19
 _LIGHT_WORK, _LIGHT_PRODUCT = 2_000_000, 30_000
 _NEEDS_RUNTIME = re.compile(r"hlo\.(custom_call|scatter|sort|top_k|fft|convolution|rng)")
 # Each of these passes splits small loops up for threads or libraries, at a loss.
@@ -120,43 +119,3 @@ def _one_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
         return jax.tree.unflatten(tree, [first, *rest])
 
     return marked
-
-
-class RowWise:
-    """A staged function applied to every row of its first argument, some rows at a time."""
-
-    def __init__(
-        self,
-        staged: Staged,
-        row: Any,
-        *shared: Any,
-        most: int = _MOST_ROWS,
-        least: int = 1,
-        build: Callable[..., Any] | None = None,
-    ) -> None:
-        self.size = max(min(most, _MOST_CELLS // staged.cells), least)
-        rows = jax.tree.map(lambda a: np.broadcast_to(a, (self.size, *np.shape(a))), row)
-        self._call = compiled(_mapped, staged, rows, *shared, settings=(build, self.size))
-
-    def runs(self, n_rows: int, rows: Any, *shared: Any) -> Iterator[Any]:
-        """The results for successive runs of rows."""
-        for start in range(0, n_rows, self.size):
-            count = min(self.size, n_rows - start)
-            taken = np.minimum(np.arange(start, start + self.size), n_rows - 1)
-            results = self._call(jax.tree.map(lambda a, i=taken: a[i], rows), *shared)
-            yield jax.tree.map(lambda a, n=count: a[:n], results)
-
-    def __call__(self, n_rows: int, rows: Any, *shared: Any, pick: int | None = None) -> Any:
-        """The results for all the rows, or only the one at `pick` in their tuple."""
-        whole: list[Any] = []
-        for number, results in enumerate(self.runs(n_rows, rows, *shared)):
-            parts, tree = jax.tree.flatten(results if pick is None else results[pick])
-            whole = whole or [np.empty((n_rows, *part.shape[1:]), part.dtype) for part in parts]
-            for array, part in zip(whole, parts, strict=True):
-                array[number * self.size : (number + 1) * self.size] = part
-        return jax.tree.unflatten(tree, whole)
-
-
-def _mapped(function: Any, build: Any, size: int, rows: Any, *shared: Any) -> Any:
-    one = function if build is None else functools.partial(build, function)
-    return jax.vmap(lambda row: one(row, *shared), axis_size=size)(rows)

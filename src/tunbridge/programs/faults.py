@@ -42,7 +42,10 @@ def _clearer(error: Exception) -> InputError | None:
     if remedy := _remedy_for_tracing(error):
         return Untraceable(f"{remedy}{line}")
     if isinstance(error, RecursionError):
-        return InputError(f"The program recursed too deeply. Does it always stop?{line}")
+        return InputError(
+            f"The program recursed too deeply. It must always stop and, to be enumerated, "
+            f"have finitely many outcomes.{line}"
+        )
     if re.match(r"sample\(\) (takes 2 positional|got an unexpected)", str(error)):
         return InputError(
             f"Write tb.sample(name, distribution, shape=...); data go to tb.observe.{line}"
@@ -73,8 +76,9 @@ def _remedy_for_tracing(error: BaseException) -> str | None:
     if isinstance(error, errors.JAXTypeError | Unsupported) or _rejects_tracer(error):
         return (
             "A random value reached code that needs actual numbers. Use jax.numpy or "
-            "jax.scipy.special there, jax.numpy.asarray(table)[index] to pick, and np.stack to fill an "
-            f"array. Columns must hold numbers, and cannot be given random ones. Or use {_OTHER_METHODS}."
+            "jax.scipy.special there, jax.numpy.asarray(table)[index] to pick, and np.stack to "
+            "fill an array. Columns must hold numbers, and cannot be given random ones. Or use "
+            f"{_OTHER_METHODS}."
         )
     return _remedy_for_tracing(error.__cause__) if error.__cause__ else None
 

@@ -32,9 +32,13 @@ class Program:
         self.function = function
         self._args, self._kwargs = _own(tuple(args or ())), _own(dict(kwargs or {}))
         try:
-            self.arguments = inspect.signature(function).bind(*self._args, **self._kwargs).arguments
+            bound = inspect.signature(function).bind(*self._args, **self._kwargs)
         except TypeError as error:
             raise InputError(f"The arguments do not suit the program: {error}.") from None
+        bound.apply_defaults()
+        self.arguments = bound.arguments
+        self.unused_gaps: frozenset[str] = frozenset()
+        """Observed variables whose missing cells are known to need no filling."""
 
     def run(self, run: Run) -> None:
         token = current.set(run)

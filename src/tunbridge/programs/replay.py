@@ -12,8 +12,9 @@ from tunbridge.dist.arrays import Array
 from tunbridge.dist.base import Distribution, Shape
 from tunbridge.programs.bounds import check_indices
 from tunbridge.programs.centring import prior_of
-from tunbridge.programs.compiling import RowWise, compile_time
+from tunbridge.programs.compiling import compile_time
 from tunbridge.programs.drawing import draw
+from tunbridge.programs.row_wise import RowWise
 from tunbridge.programs.shapes import absent_rows, filled, log_density, seen_log_density, typed
 from tunbridge.programs.staging import Staged
 from tunbridge.programs.survey import Survey

@@ -25,6 +25,7 @@ def batch_of(name: str, distribution: Any, shape: int | Sequence[int] | None) ->
     if shape is None:
         return distribution.batch_shape
     sizes: Any = shape if isinstance(shape, Sequence) else [shape]
+    sizes = [int(size) if isinstance(size, float) and size.is_integer() else size for size in sizes]
     if not all(hasattr(size, "__index__") and operator.index(size) >= 0 for size in sizes):
         raise InputError(f"The shape of {name!r} must be whole numbers; got {shape!r:.60}.")
     batch = tuple(map(operator.index, sizes))

@@ -94,7 +94,12 @@ def deterministic(name: str, value: Any) -> Any:
 
 def factor(name: str, log_weight: Any) -> None:
     """Add a term, or the sum of an array of terms, to the log density."""
-    _run("factor", name).factor(name, as_floats(as_array(log_weight)))
+    run, terms = _run("factor", name), as_array(log_weight)
+    if namespace(terms).asarray(terms).dtype.kind == "b":
+        raise InputError(
+            f"{name!r} takes a log weight. For a condition, give np.where(ok, 0, -np.inf)."
+        )
+    run.factor(name, as_floats(terms))
 
 
 def scan(step: Step, init: Any, xs: Any = None, length: int | None = None) -> tuple[Any, Any]:

@@ -12,8 +12,9 @@ from jax.extend import core
 from tunbridge.dist.arrays import Array, is_jax
 from tunbridge.dist.base import Distribution, Shape
 from tunbridge.programs.centring import can_recentre
-from tunbridge.programs.compiling import RowWise, compile_time
+from tunbridge.programs.compiling import compile_time
 from tunbridge.programs.program import Program
+from tunbridge.programs.row_wise import RowWise
 from tunbridge.programs.shapes import filled, is_fixed, require_inside, typed
 from tunbridge.programs.sites import Site, missing_name
 from tunbridge.programs.staging import Staged

@@ -11,11 +11,12 @@ from tunbridge.dist.arrays import Array
 from tunbridge.programs import centring
 from tunbridge.programs.bounds import check_indices
 from tunbridge.programs.collapsing import collapsed
-from tunbridge.programs.compiling import RowWise, compile_time
+from tunbridge.programs.compiling import compile_time
 from tunbridge.programs.faults import Untraceable
 from tunbridge.programs.joint import Joint
 from tunbridge.programs.layout import Layout
 from tunbridge.programs.marginal import Marginal
+from tunbridge.programs.row_wise import RowWise
 from tunbridge.programs.sites import Site
 from tunbridge.programs.staging import Staged
 from tunbridge.programs.survey import Survey

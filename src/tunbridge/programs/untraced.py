@@ -64,7 +64,7 @@ def from_prior(rng: np.random.Generator) -> Chooser:
 
 def execute(program: Program, choose: Chooser, replicate: Chooser | None = None) -> Trace:
     """One run. Without `replicate`, it stops as soon as it is impossible."""
-    run = _Untraced(choose, replicate)
+    run = _Untraced(choose, replicate, program.unused_gaps)
     try:
         with np.errstate(all="ignore"):
             program.run(run)
@@ -74,9 +74,11 @@ def execute(program: Program, choose: Chooser, replicate: Chooser | None = None)
 
 
 class _Untraced(Run):
-    def __init__(self, choose: Chooser, replicate: Chooser | None) -> None:
+    def __init__(
+        self, choose: Chooser, replicate: Chooser | None, unused_gaps: frozenset[str]
+    ) -> None:
         self.trace = Trace()
-        self._choose, self._replicate = choose, replicate
+        self._choose, self._replicate, self._unused_gaps = choose, replicate, unused_gaps
         self._step: Shape = ()
         self._seen: set[Address] = set()
 
@@ -113,14 +115,14 @@ class _Untraced(Run):
         if not np.isfinite(total := float(np.sum(terms))):
             _require_plausible(name, distribution, data)
         self._weigh(name, total)
+        whole = data
+        if has_gaps and not (distribution.sums_out_gaps or name in self._unused_gaps):
+            whole = self._filling(name, distribution, data, absent)
         if self._replicate:
-            filling = self._replicate(address, distribution, absent.shape)
-            self.trace.replicates[address] = np.asarray(filling)
-        elif has_gaps and not distribution.sums_out_gaps:
-            filling = self._filling(name, distribution, data, absent)
-        else:
-            return data[()] if has_gaps else typed(distribution, data)[()]
-        return typed(distribution, np.where(gaps, filling, data))[()]
+            drawn = self._replicate(address, distribution, absent.shape)
+            is_filled = gaps & ~np.isnan(whole)
+            self.trace.replicates[address] = typed(distribution, np.where(is_filled, whole, drawn))
+        return (whole if np.isnan(whole).any() else typed(distribution, whole))[()]
 
     def _filling(self, name: str, distribution: Distribution, data: Array, absent: Array) -> Array:
         """Values for the missing events, chosen together like any other unknown."""
