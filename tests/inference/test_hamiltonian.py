@@ -143,7 +143,7 @@ def test_ctrl_c_keeps_the_draws_so_far(schools, monkeypatch):
     def interrupted(self, state, count, *rest, **named):
         for number, stretch in enumerate(rounds(self, state, count, *rest, **named)):
             yield stretch
-            if count == 1000 and number == 1:
+            if count == 1000 and number == 0:
                 raise KeyboardInterrupt
 
     monkeypatch.setattr(chains.Chains, "rounds", interrupted)

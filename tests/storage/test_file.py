@@ -142,3 +142,14 @@ def test_identifiers_and_streamed_rows_stay_out_of_the_file(mixed, tmp_path):
     X = mixed[0].assign(email=[f"secret{i}@example.com" for i in range(240)])
     tb.save(tb.BayesClassifier().partial_fit(X, mixed[1]), tmp_path / "model.tb")
     assert b"secret" not in (tmp_path / "model.tb").read_bytes()
+
+
+def test_a_released_posterior_still_predicts_and_extends(schools):
+    program, args = schools
+    post = tb.load(RELEASED / "posteriors" / "v1_schools.tb", program, args)
+    assert_allclose(post["mu"].mean(), 4.380732464)
+    assert post.predict(args=args[:1])["y"].shape == (2, 50, 8)
+    assert (
+        abs(post.extend(2000)["tau"].mean() - 3.59771)
+        < 4.5 * post.summary("tau")["mcse_mean"].item()
+    )

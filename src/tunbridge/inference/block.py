@@ -25,14 +25,13 @@ _JITTER = 0.07  # the spread of the log step size, against resonance
 
 
 class Controls(NamedTuple):
-    n_starts: Any
-    """How many leading rows of noise hold positions to evaluate. The chain starts at the last."""
-    n_rows: Any
-    log_step: Any = 0.0
+    n_rows: Any = 0
+    period: Any = 1
+    """The rows of each chain. The first holds its position and log step size in place of noise."""
     limit: Any = 1
     target_accept: Any = 0.0
     gain: Any = 0.0
-    """The step size follows the acceptance rate by `gain / sqrt(1 + age + row)`."""
+    """The step size follows the acceptance rate by `gain / sqrt(age + n)` at step n."""
     age: Any = 0
     rank: Any = 0
     most_halvings: Any = 0
@@ -86,7 +85,8 @@ def run_block(
         point, log_step, table = state
         own = lax.dynamic_index_in_dim(noise, row, 0, False, allow_negative_indices=False)
         # A start is a step of length 0 from a point of density 0, so the gradient compiles once.
-        is_start, zeros = row < given.n_starts, np.zeros(size)
+        number = lax.rem(row, given.period.astype(int))
+        is_start, zeros = number == 0, np.zeros(size)
         step = lax.exp(log_step + _JITTER * own[size])
         point, momentum, step, limit = chosen(
             is_start,
@@ -100,10 +100,10 @@ def run_block(
         )
         change = (
             given.gain
-            * lax.rsqrt(given.age + row)
+            * lax.rsqrt(given.age + number)
             * (outcome.acceptance_rate - given.target_accept)
         )
-        log_step = lax.select(is_start, log_step, log_step + change)
+        log_step = lax.select(is_start, own[size], log_step + change)
         figures = jnp.array([point.log_density, first_energy, *outcome, log_step], float)
         line = lax.concatenate([point.position, point.force, figures], 0)
         return (
@@ -113,7 +113,7 @@ def run_block(
         )
 
     table = jnp.zeros((len(noise), 2 * size + len(STATISTICS)))
-    state = Point(np.zeros(size), np.zeros(size), 0.0), given.log_step, table
+    state = Point(np.zeros(size), np.zeros(size), 0.0), 0.0, table
     return lax.fori_loop(0, given.n_rows.astype(int), advance, state)[2]
 
 

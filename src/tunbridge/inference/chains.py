@@ -19,12 +19,12 @@ from tunbridge.inference.metric import Metric
 from tunbridge.programs.compiling import compiled
 from tunbridge.programs.target import Target
 from tunbridge.runtime.kernel import Floats
-from tunbridge.runtime.threads import for_each
+from tunbridge.runtime.threads import for_each, thread_count
 
 _MOST_HALVINGS = 5
-_MOST_ROWS, _MOST_CELLS = 257, 2**17
+_MOST_ROWS, _MOST_CELLS = 513, 2**17
 _ROUND_SECONDS = 0.3  # how long Ctrl-C and the progress bar may have to wait
-_WORTH_THREADS = 5e-4
+_WORTH_THREADS = 6e-4  # seconds
 
 
 @dataclass
@@ -86,30 +86,35 @@ class Chains:
             is_loop=not n_vectorised,
         )
 
-    def _run(self, noise: Floats, controls: Floats, metric: Metric, n_rows: int) -> Floats:
+    def _run(self, rows: Floats, controls: Controls, metric: Metric) -> Floats:
+        """The table for each chain's rows. A call takes as many chains as it can."""
+        n_chains, period, _ = rows.shape
+        is_threaded = self._seconds_each * period * n_chains > _WORTH_THREADS
+        n_workers = self._n_vectorised or (thread_count() if is_threaded else 1)
+        together = min(self._capacity // period, -(-n_chains // n_workers))
+        groups = [np.concatenate(rows[at : at + together]) for at in range(0, n_chains, together)]
+        noise = np.zeros((len(groups), *self._shape))
+        for own, group in zip(noise, groups, strict=True):
+            own[: len(group)] = group
+        given = np.array([controls._replace(n_rows=len(g), period=period) for g in groups], float)
         shared, tables = (packed(metric), self.target.centring), []
         if self._n_vectorised:
-            for start in range(0, len(noise), self._n_vectorised):
-                taken = np.arange(start, start + self._n_vectorised) % len(noise)
-                tables += list(self._call(noise[taken], controls[taken], *shared)[:, :n_rows])
+            for start in range(0, len(groups), n_workers):
+                taken = np.arange(start, start + n_workers) % len(groups)
+                tables += list(self._call(noise[taken], given[taken], *shared))
         else:
+            calls = range(len(groups))
             for_each(
-                lambda chain: self._call(noise[chain], controls[chain], *shared)[:n_rows],
-                range(len(noise)),
-                tables.append,
-                threaded=self._seconds_each * n_rows > _WORTH_THREADS,
+                lambda i: self._call(noise[i], given[i], *shared), calls, tables.append, is_threaded
             )
-        return np.stack(tables[: len(noise)])
+        used = [table[: len(group)] for table, group in zip(tables, groups, strict=False)]
+        return np.concatenate(used).reshape(n_chains, period, -1)
 
     def evaluate(self, positions: Floats) -> tuple[Floats, Floats]:
         """The log density and gradient at each row. Where either is not finite, minus infinity."""
-        tables, unit = [], Metric.diagonal(np.ones(self.target.size))
-        for start in range(0, len(positions), self._capacity):
-            rows, noise = positions[start : start + self._capacity], np.zeros((1, *self._shape))
-            noise[0, : len(rows), :-N_EXTRA_NOISE] = rows
-            controls = np.array([Controls(len(rows), len(rows))], float)
-            tables.append(self._run(noise, controls, unit, len(rows))[0])
-        found = Stretch(np.concatenate(tables), np.zeros(0))
+        rows = np.column_stack([positions, np.zeros((len(positions), N_EXTRA_NOISE))])[:, None]
+        table = self._run(rows, Controls(), Metric.diagonal(np.ones(self.target.size)))
+        found = Stretch(table[:, 0], np.zeros(0))
         return found["lp"], found.forces
 
     def rounds(
@@ -123,25 +128,26 @@ class Chains:
         most_halvings: int = _MOST_HALVINGS,
     ) -> Iterator[Stretch]:
         """Advance every chain `count` times, some transitions at a time."""
-        size, done = self.target.size, 0
-        noise = np.zeros((len(state.rngs), *self._shape))
+        width, done = self._shape[1], 0
+        rank = len(state.metric.basis)
+        controls = Controls(
+            limit=limit,
+            target_accept=target_accept,
+            gain=gain,
+            rank=rank,
+            most_halvings=most_halvings,
+        )
         while done < count:
             in_time = max(int(_ROUND_SECONDS / self._seconds_each), 1)
             n = min(count - done, self._capacity - 1, in_time)
-            width = self._shape[1] + self.target.discrete.size
-            fresh = np.stack([rng.standard_normal((n, width)) for rng in state.rngs])
-            noise[:, 0, :size], noise[:, 1 : n + 1] = state.positions, fresh[..., : self._shape[1]]
-            rank = len(state.metric.basis)
-            controls = [
-                Controls(
-                    1, n + 1, log_step, limit, target_accept, gain, age + done, rank, most_halvings
-                )
-                for log_step in state.log_steps
-            ]
-            start = time.perf_counter()
-            table = self._run(noise, np.array(controls, float), state.metric, n + 1)
-            self._seconds_each = (time.perf_counter() - start) / (n * len(noise))
-            stretch = Stretch(table[:, 1:], fresh[..., self._shape[1] :])
+            shape = n, width + self.target.discrete.size
+            noise = np.stack([rng.standard_normal(shape) for rng in state.rngs])
+            starts = np.column_stack([state.positions, state.log_steps, state.log_steps])
+            rows = np.concatenate([starts[:, None], noise[..., :width]], axis=1)
+            began = time.perf_counter()
+            table = self._run(rows, controls._replace(age=age + done), state.metric)
+            self._seconds_each = (time.perf_counter() - began) / (n * len(rows))
+            stretch = Stretch(table[:, 1:], noise[..., width:])
             state.positions = stretch.positions[:, -1].copy()
             state.log_steps = stretch["log_step"][:, -1].copy()
             done += n

@@ -18,6 +18,7 @@ from tunbridge.programs.staging import Staged, walk, work_of
 
 _MOST_KEPT = 64
 _LIGHT_WORK, _LIGHT_PRODUCT = 2_000_000, 30_000
+_TINY_INPUT, _TINY_CELLS = 48, 700
 _NEEDS_RUNTIME = re.compile(r"hlo\.(custom_call|scatter|sort|top_k|fft|convolution|rng)")
 # Each of these passes splits small loops up for threads or libraries, at a loss.
 _SPLITTING = "tree_reduction_rewriter,cpu-parallel-task-assigner"
@@ -27,9 +28,9 @@ _FOR_LIGHT_WORK = {
     "xla_cpu_prefer_vector_width": 512,
     "xla_backend_optimization_level": 2,
 }
-_FOR_ONE_KERNEL = _FOR_LIGHT_WORK | {
-    "xla_disable_hlo_passes": f"{_SPLITTING},small-while-loop-hoisting",
-    "xla_cpu_copy_insertion_use_region_analysis": True,
+# Inner loops as functions of their own vectorise better, but take half as long again to compile.
+_FOR_TINY_KERNEL = _FOR_LIGHT_WORK | {
+    "xla_disable_hlo_passes": f"{_SPLITTING},small-while-loop-hoisting"
 }
 
 _kept: OrderedDict[Hashable, Any] = OrderedDict()
@@ -75,8 +76,10 @@ def compiled(
             def whole(numbers: Any, *args: Any) -> Any:
                 return build(functools.partial(staged, numbers), *settings, *args)
 
-            is_light = device.platform == "cpu" and _is_light(staged)
-            executable = _compile(jax.jit(whole), (numbers, *examples), is_light, is_loop)
+            if device.platform == "cpu" and _is_light(staged):
+                executable = _compile_light(jax.jit(whole), (numbers, *examples), staged, is_loop)
+            else:
+                executable = jax.jit(whole).lower(numbers, *examples).compile()
         with _lock:
             _kept[key] = executable
             if len(_kept) > _MOST_KEPT:
@@ -97,11 +100,10 @@ def _is_light(staged: Staged) -> bool:
     )
 
 
-def _compile(function: Any, examples: tuple[Any, ...], is_light: bool, is_loop: bool) -> Any:
-    if not is_light:
-        return function.lower(*examples).compile()
+def _compile_light(function: Any, examples: tuple[Any, ...], staged: Staged, is_loop: bool) -> Any:
     lowered = jax.jit(_one_kernel(function)).lower(*examples) if is_loop else None
-    options = _FOR_ONE_KERNEL
+    is_tiny = staged.inputs[0].aval.size <= _TINY_INPUT and staged.cells <= _TINY_CELLS
+    options = _FOR_TINY_KERNEL if is_tiny else _FOR_LIGHT_WORK
     if lowered is None or _NEEDS_RUNTIME.search(lowered.as_text()):
         lowered, options = function.lower(*examples), _FOR_LIGHT_WORK
     try:

@@ -24,7 +24,7 @@ from tunbridge.programs.traced import fields_of
 from tunbridge.runtime.errors import InputError
 from tunbridge.runtime.kernel import Floats
 
-_ROWS_AT_ONCE = 256
+_ROWS_AT_ONCE = 512
 _TERMS = ("prior", "jacobian", "likelihood")
 
 
