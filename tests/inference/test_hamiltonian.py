@@ -29,6 +29,19 @@ def test_centred_eight_schools_is_right_as_written(options, schools, assert_mome
     assert list(post.timings) == ["compile", "warmup", "sampling"]
 
 
+def test_centring_suits_very_strong_data(rng, assert_moments):
+    groups, effects = rng.integers(50, size=500_000), rng.normal(size=50)
+
+    def program(groups, y):
+        scale, noise = tb.sample("scales", dist.HalfFlat(), shape=2)
+        effect = tb.sample("effect", dist.Normal(0, scale), shape=50)
+        tb.observe("y", dist.Normal(effect[groups], noise), y)
+
+    y = rng.normal(effects[groups])
+    means = np.bincount(groups, y) / np.bincount(groups)
+    assert_moments(tb.infer(program, (groups, y))["scales"][..., 0] ** 2, means @ means / 47)
+
+
 def test_without_centring_the_checks_say_what_is_wrong(schools):
     with pytest.warns(tb.FitWarning, match="tau"):
         tb.infer(*schools, recentre=False)

@@ -22,7 +22,16 @@ def added_in_place(v):
     return total
 
 
+def through_a_scratch_array(v):
+    scratch, total = np.empty(3), 0
+    for power in (1, 2):
+        scratch[:] = X**power
+        total = total + scratch * v
+    return total
+
+
 EXPRESSIONS = {
+    "scratch": through_a_scratch_array,
     "ufuncs": lambda v: np.exp(v) + np.log1p(abs(v)) ** 2 - special.expit(v) / 3,
     "functions": lambda v: np.where(v > 0, np.cumsum(v), np.mean(v)) @ np.outer(v, X),
     "linalg": lambda v: np.linalg.solve(np.diag(v**2 + 1), X) + np.linalg.norm(v),

@@ -16,6 +16,8 @@ from tunbridge.runtime.settings import Seed, generator
 if TYPE_CHECKING:
     from tunbridge.programs.program import Program
 
+_CELLS_AT_ONCE = 2**20
+
 
 @dataclass(eq=False)
 class ProgramOrigin:
@@ -140,8 +142,8 @@ def _arrays(program: "Program") -> dict[str, Any]:
     """The arguments that are numbers, text or arrays, by name."""
 
     def inside(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-        if isinstance(value, dict | tuple):
-            for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+        if isinstance(value, dict | tuple) or hasattr(value, "columns"):
+            for key, item in enumerate(value) if isinstance(value, tuple) else value.items():
                 yield from inside(f"{name}[{key!r}]", item)
         elif isinstance(value, int | float | str) or hasattr(value, "__array__"):
             yield name, np.asarray(value)
@@ -152,11 +154,14 @@ def _arrays(program: "Program") -> dict[str, Any]:
 
 
 def _digest(array: Any) -> str:
-    if array.dtype.kind in "biuf":
-        return hashlib.sha256(
-            np.where(np.isnan(array), np.nan, array).astype(float).tobytes()
-        ).hexdigest()
-    return hashlib.sha256(repr(array.tolist()).encode()).hexdigest()
+    """The same for equal numbers of any type."""
+    digest = hashlib.sha256()
+    for rows in np.array_split(np.atleast_1d(array), 1 + array.size // _CELLS_AT_ONCE):
+        if rows.dtype.kind in "biuf":
+            digest.update(np.where(np.isnan(rows), np.nan, rows).astype(float).tobytes())
+        else:
+            digest.update("".join(f"{cell!r}," for cell in rows.ravel().tolist()).encode())
+    return digest.hexdigest()
 
 
 def _described(program: "Program") -> dict[str, tuple[int, str]]:

@@ -18,6 +18,7 @@ from tunbridge.programs.untraced import execute, from_prior, stacked
 from tunbridge.runtime.kernel import Floats
 
 _FEWEST_MOVES, _MOST_MOVES, _LEAPFROGS = 3, 40, 8
+_ACCEPTED_WHEN_LONG = 0.6
 _FORGOTTEN = 0.1  # the correlation with their start at which particles have moved enough
 
 
@@ -77,7 +78,8 @@ class Positions:
             is_lost |= value == -np.inf
         drop = first_energy - 0.5 * (momentum**2).sum(axis=1) + value
         is_accepted = ~is_lost & (-self._rng.exponential(size=len(drop)) < drop)
-        self._step *= math.exp(1.5 * (is_accepted[shortness[:, 0] < 0.1].mean() - 0.6))
+        is_long = shortness[:, 0] <= np.quantile(shortness, 0.3)
+        self._step *= math.exp(1.5 * (is_accepted[is_long].mean() - _ACCEPTED_WHEN_LONG))
         pairs = zip((position, value, gradient, likelihood), state, strict=True)
         return [np.where(is_accepted, new.T, old.T).T for new, old in pairs]
 

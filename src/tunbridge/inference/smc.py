@@ -67,9 +67,9 @@ def smc(job: Job, *, particles: int | None = None) -> Result:
 def _disagreements(evidences: Floats, draws: Draws) -> Iterator[str]:
     always = {name: values for name, values in draws.items() if not np.isnan(values).any()}
     apart = [name for name, values in always.items() if np.any(r_hat(values) > _R_HAT_APART)]
-    subjects = ["the evidence"] * bool(evidences.std(ddof=1) > _EVIDENCE_APART) + [
-        quoted(apart)
-    ] * bool(apart)
+    subjects = [quoted(apart)] if apart else []
+    if evidences.std(ddof=1) > _EVIDENCE_APART:
+        subjects.append("the evidence")
     if subjects:
         yield (
             f"Independent sets of particles disagree about {' and '.join(subjects)}, so they have "

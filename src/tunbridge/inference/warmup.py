@@ -19,7 +19,6 @@ _SEARCH_WINDOW, _SEARCH_DEPTH, _MOST_SEARCHES = 8, 5, 60
 _FIRST_WINDOW, _GROWTH, _LAST_SHARE = 16, 1.7, 0.2
 _SEARCH_GAIN, _GAIN, _FIRST_LOG_STEP = 3.0, 1.0, -1.5
 _UPHEAVAL = 2.0  # a change in a log scale after which the old step size says nothing
-_RECENTRINGS = 2
 _LOST_NATS = 15.0
 _CAUTIOUS = 0.9, 0.95
 
@@ -60,12 +59,15 @@ class Warmup:
         self.state.keep(_far_apart(self.state.positions / self.state.metric.scale, n_chains))
         last = math.ceil(_LAST_SHARE * length)
         sizes = _window_sizes(length - last)
+        target = self.chains.target
+        is_centred = not target.recentred
         for number, size in enumerate(sizes):
             window = self._window(size, _SEARCH_DEPTH + 1 + 2 * number, _GAIN)
             if number < len(sizes) - 1:
                 self._rescue(window)
-                if self.chains.target.recentred and number < _RECENTRINGS:
-                    window = self._recentred(window)
+                if not is_centred:
+                    precisions, window = target.centring[0], self._recentred(window)
+                    is_centred = np.allclose(target.centring[0], precisions, rtol=0.05, atol=0)
             self._learn_metric(window)
             advance(size)
         if last:

@@ -19,7 +19,7 @@ from tunbridge.dist.base import Distribution
 from tunbridge.dist.matrices import cholesky, log_diagonal, multiply_rows, solve_rows
 from tunbridge.dist.multivariate_normal import MultivariateNormal
 from tunbridge.dist.normal import LogNormal, Normal
-from tunbridge.programs.shapes import is_valid
+from tunbridge.programs.scoring import is_valid
 from tunbridge.runtime.kernel import Floats
 
 _SWAMPED = 1.5  # a spread of draws times that of their gradients, which is 1 if independent

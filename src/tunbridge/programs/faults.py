@@ -15,6 +15,7 @@ from tunbridge.runtime.errors import InputError, quoted
 _LIBRARIES = ("tunbridge", "jax", "jaxlib", "numpy", "scipy", "pandas", "polars", "contextlib.py")
 _OTHER_METHODS = 'method="smc", "importance", "mh" or "enumerate"'
 _MISMATCH = re.compile(r"broadcast|incompatible shapes|contracting dimensions|not aligned", re.I)
+_REFUSAL = re.compile(r"Tracer|ufunc.*not support|immutable|interpreting argument|reindex_like")
 
 
 class Untraceable(InputError):
@@ -73,7 +74,7 @@ def _remedy_for_tracing(error: BaseException) -> str | None:
             "A random value, or a step of tb.scan, sets a length or picks from a list. To pick, "
             f"write jax.numpy.asarray(table)[index]; for a random length, use {_OTHER_METHODS}."
         )
-    if isinstance(error, errors.JAXTypeError | Unsupported) or _rejects_tracer(error):
+    if isinstance(error, errors.JAXTypeError | Unsupported) or _REFUSAL.search(str(error)):
         return (
             "A random value reached code that needs actual numbers. Use jax.numpy or "
             "jax.scipy.special there, jax.numpy.asarray(table)[index] to pick, and np.stack to "
@@ -81,14 +82,6 @@ def _remedy_for_tracing(error: BaseException) -> str | None:
             f"{_OTHER_METHODS}."
         )
     return _remedy_for_tracing(error.__cause__) if error.__cause__ else None
-
-
-def _rejects_tracer(error: BaseException) -> bool:
-    return bool(
-        re.search(
-            r"Tracer|ufunc.*not support|immutable|interpreting argument|reindex_like", str(error)
-        )
-    )
 
 
 def user_line(frames: Iterable[tuple[str, int]]) -> str:

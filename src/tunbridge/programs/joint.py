@@ -12,7 +12,8 @@ from tunbridge.dist.arrays import Array, is_jax
 from tunbridge.dist.base import Distribution, Shape
 from tunbridge.programs.centring import recentred
 from tunbridge.programs.collapsing import marked_log_likelihood
-from tunbridge.programs.shapes import absent_rows, filled, log_density, seen_log_density, typed
+from tunbridge.programs.scoring import log_density, seen_log_density
+from tunbridge.programs.shapes import absent_rows, filled, typed
 from tunbridge.programs.sites import Site
 from tunbridge.programs.survey import Survey
 from tunbridge.programs.traced import Traced

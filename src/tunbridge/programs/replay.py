@@ -15,7 +15,8 @@ from tunbridge.programs.centring import prior_of
 from tunbridge.programs.compiling import compile_time
 from tunbridge.programs.drawing import draw
 from tunbridge.programs.row_wise import RowWise
-from tunbridge.programs.shapes import absent_rows, filled, log_density, seen_log_density, typed
+from tunbridge.programs.scoring import log_density, seen_log_density
+from tunbridge.programs.shapes import absent_rows, filled, typed
 from tunbridge.programs.staging import Staged
 from tunbridge.programs.survey import Survey
 from tunbridge.programs.traced import Records, Traced

@@ -13,8 +13,6 @@ from tunbridge.dist.support import Support
 from tunbridge.programs.values import as_array
 from tunbridge.runtime.errors import InputError
 
-_MATRICES = ("positive definite", "correlation", "correlation factor")
-
 
 def batch_of(name: str, distribution: Any, shape: int | Sequence[int] | None) -> Shape:
     if not isinstance(distribution, Distribution):
@@ -117,47 +115,6 @@ def typed(distribution: Distribution, value: Array) -> Array:
 def filled(distribution: Distribution, data: Array, filling: Array) -> Array:
     xp = namespace(data, filling)
     return typed(distribution, xp.where(xp.isnan(data), filling, data))
-
-
-def is_valid(distribution: Distribution) -> Array:
-    """Whether each member of the batch has its traced parameters within their domains."""
-    domains = {id(leaf): domain for _, leaf, domain in distribution.leaves()}
-    valid: Array = True
-
-    def visit(leaf: Array, n_own_axes: int) -> Array:
-        nonlocal valid
-        domain = domains[id(leaf)]
-        # A parameter with no bounds can only be NaN, which reaches the density unaided.
-        if is_jax(leaf) and (
-            domain.low is not None or domain.form in ("simplex", "ordered", "other")
-        ):
-            inside = domain.contains(leaf)
-            valid &= inside.all(tuple(range(domain.event_ndim - n_own_axes, 0)))
-        return leaf
-
-    distribution.map(visit)
-    return valid
-
-
-def log_density(distribution: Distribution, value: Array, is_inside: bool = False) -> Array:
-    """`log_prob`, and minus infinity where a random parameter has left its domain."""
-    terms = (distribution.log_prob_inside if is_inside else distribution.log_prob)(value)
-    valid, xp = is_valid(distribution), namespace(terms)
-    terms = xp.broadcast_to(terms, value.shape[: value.ndim - len(distribution.event_shape)])
-    return terms if valid is True else xp.where(valid, terms, -np.inf)
-
-
-def seen_log_density(distribution: Distribution, data: Array, is_inside: bool = False) -> Array:
-    """The log density of data with gaps: 0 for an event that is wholly missing."""
-    if distribution.sums_out_gaps:
-        return log_density(distribution, data)
-    absent = absent_rows(distribution, data)
-    spread = absent.reshape(absent.shape + (1,) * len(distribution.event_shape))
-    support = distribution.support
-    inner = np.eye(data.shape[-1]) if support.form in _MATRICES else support.inner_point
-    harmless = namespace(data, inner).where(spread, inner, data)
-    terms = log_density(distribution, harmless, is_inside)
-    return namespace(terms, absent).where(absent, 0.0, terms)
 
 
 def corner(shape: Shape) -> Any:

@@ -72,9 +72,8 @@ class Survey:
                 pending.append(name)
         if pending:
             part = staged.pick(lambda outputs: {name: outputs[name] for name in pending})
-            for name, values in RowWise(part, 0.0, most=len(_STAND_INS))(
-                len(_STAND_INS), _STAND_INS
-            ).items():
+            count = len(_STAND_INS)
+            for name, values in RowWise(part, 0.0, most=count)(count, _STAND_INS).items():
                 if all(np.array_equal(values[0], other, equal_nan=True) for other in values[1:]):
                     self.sites[name].data = values[0]
 

@@ -27,16 +27,8 @@ from tunbridge.runtime.errors import quoted
 
 _MOST_UNPACKED = 256
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or")
-_OPERATORS = (
-    *_ARITHMETIC,
-    *(f"r{name}" for name in _ARITHMETIC),
-    "lt",
-    "le",
-    "gt",
-    "ge",
-    "eq",
-    "ne",
-)
+_COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
+_OPERATORS = (*_ARITHMETIC, *(f"r{name}" for name in _ARITHMETIC), *_COMPARISONS)
 
 _names: ContextVar[dict[int, tuple[Array, tuple[str, ...]]] | None] = ContextVar(
     "tunbridge_names", default=None
@@ -94,7 +86,6 @@ def _ufunc(_: Array, ufunc: Any, method: str, *args: Any, **kwargs: Any) -> Any:
     for array in kwargs.pop("out", ()):
         if isinstance(array, np.ndarray) and array.flags.writeable:
             _overwritten.set((*_overwritten.get(), weakref.ref(array)))
-            args = tuple(arg.copy() if arg is array else arg for arg in args)
     function = _counterpart(ufunc.__name__, jnp, jax.scipy.special)
     function = function if method == "__call__" else _counterpart(method, function)
     return _apply(function, tuple(map(as_array, args)), kwargs)

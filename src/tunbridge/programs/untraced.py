@@ -13,7 +13,8 @@ from tunbridge.dist import support
 from tunbridge.dist.arrays import Array
 from tunbridge.dist.base import Distribution, Shape
 from tunbridge.programs.program import Program
-from tunbridge.programs.shapes import absent_rows, corner, require_inside, seen_log_density, typed
+from tunbridge.programs.scoring import seen_log_density
+from tunbridge.programs.shapes import absent_rows, corner, require_inside, typed
 from tunbridge.programs.sites import missing_name
 from tunbridge.programs.statements import Run, Step
 from tunbridge.programs.traced import checked_step, duplicate

@@ -23,7 +23,9 @@ def as_array(value: Any) -> Any:
         )
     cells = value if isinstance(value, list) else np.asarray(value)
     if not holds_jax(cells):
-        return np.asarray(cells)
+        # JAX holds data by reference until it compiles, and a program may refill a scratch array.
+        array = np.asarray(cells)
+        return array.copy() if array.flags.writeable else array
     if isinstance(cells, np.ndarray):
         return as_array(cells.tolist())
     return jnp.stack([as_array(cell) for cell in cells])
