@@ -13,7 +13,7 @@ import numpy as np
 from jax import lax
 
 from tunbridge.dist.arrays import Array
-from tunbridge.inference.dynamics import Dynamics, Outcome, Point, chosen, energy
+from tunbridge.inference.dynamics import Dynamics, Outcome, Point, chosen, energy, row_of, with_row
 from tunbridge.inference.metric import DENSE_SIZE, Metric, most_directions
 from tunbridge.runtime.kernel import Floats
 
@@ -57,7 +57,7 @@ def _maps(metric: Array, rank: Array) -> tuple[Callable[[Array], Array], Callabl
 
     def stretched(vector: Array) -> Array:
         def add(index: Array, total: Array) -> Array:
-            row = lax.dynamic_index_in_dim(metric, index, 0, False, allow_negative_indices=False)
+            row = row_of(metric, index)
             return total + row[-1] * (row[:-1] * vector).sum() * row[:-1]
 
         return lax.fori_loop(1, rank + 1, add, vector)
@@ -83,7 +83,7 @@ def run_block(
 
     def advance(row: Array, state: tuple[Point, Array, Array]) -> tuple[Point, Array, Array]:
         point, log_step, table = state
-        own = lax.dynamic_index_in_dim(noise, row, 0, False, allow_negative_indices=False)
+        own = row_of(noise, row)
         # A start is a step of length 0 from a point of density 0, so the gradient compiles once.
         number = lax.rem(row, given.period.astype(int))
         is_start, zeros = number == 0, np.zeros(size)
@@ -106,11 +106,7 @@ def run_block(
         log_step = lax.select(is_start, own[size], log_step + change)
         figures = jnp.array([point.log_density, first_energy, *outcome, log_step], float)
         line = lax.concatenate([point.position, point.force, figures], 0)
-        return (
-            point,
-            log_step,
-            lax.dynamic_update_index_in_dim(table, line, row, 0, allow_negative_indices=False),
-        )
+        return point, log_step, with_row(table, row, line)
 
     table = jnp.zeros((len(noise), 2 * size + len(STATISTICS)))
     state = Point(np.zeros(size), np.zeros(size), 0.0), 0.0, table

@@ -116,3 +116,11 @@ def uniform(seed: Array) -> tuple[Array, Array]:
 
 def chosen(condition: Array, yes: Any, no: Any) -> Any:
     return jax.tree.map(lambda a, b: lax.select(condition, a, b), yes, no)
+
+
+def row_of(array: Array, index: Array) -> Array:
+    return lax.dynamic_index_in_dim(array, index, keepdims=False, allow_negative_indices=False)
+
+
+def with_row(array: Array, index: Array, row: Array) -> Array:
+    return lax.dynamic_update_index_in_dim(array, row, index, 0, allow_negative_indices=False)

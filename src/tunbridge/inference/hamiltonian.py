@@ -10,7 +10,7 @@ import numpy as np
 from tunbridge.inference import trajectories
 from tunbridge.inference.chains import Chains, State
 from tunbridge.inference.enumeration import summed_exactly
-from tunbridge.inference.job import Job, Result, resumed
+from tunbridge.inference.job import OTHER_PROGRAM, Job, Result, resumed
 from tunbridge.inference.metric import Metric
 from tunbridge.inference.starts import starting_points
 from tunbridge.inference.store import Store
@@ -76,7 +76,7 @@ def hamiltonian(
 def continued(job: Job, sampler: dict[str, Any]) -> Result:
     target = Target(Survey(job.program, sampler["recentre"]))
     if target.centring.shape != sampler["centring"].shape:
-        raise InputError("This is not the program that was fitted: its unknowns differ.")
+        raise InputError(OTHER_PROGRAM)
     target.centring = sampler["centring"]
     rngs = [resumed(state) for state in sampler["rngs"]]
     state = State(sampler["positions"], sampler["log_steps"], rngs, Metric(*sampler["metric"]))

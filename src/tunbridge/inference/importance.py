@@ -11,10 +11,10 @@ from tunbridge.inference.traces import observed_in
 from tunbridge.inference.weights import effective_count, log_mean, require_possible, resampled
 from tunbridge.posterior.psis import smooth
 from tunbridge.programs.replay import Replay
+from tunbridge.programs.shapes import broken_events
 from tunbridge.programs.survey import Survey
 from tunbridge.programs.traced import Records, fields_of
 from tunbridge.programs.untraced import Trace, execute, from_prior, stacked
-from tunbridge.runtime.errors import InputError
 from tunbridge.runtime.kernel import Floats
 from tunbridge.runtime.settings import whole_number
 
@@ -44,7 +44,7 @@ def importance(job: Job, *, particles: int | None = None) -> Result:
 def require_whole_events(survey: Survey) -> None:
     for name, site in survey.sites.items():
         if site.has_broken_events:
-            raise InputError(f'Some rows of {name!r} lack only a few cells. Use method="nuts".')
+            raise broken_events(name)
 
 
 def _traced(job: Job, survey: Survey, count: int | None) -> tuple[Floats, Callable[..., Any], Any]:

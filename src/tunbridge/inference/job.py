@@ -18,6 +18,8 @@ from tunbridge.programs.survey import Survey
 from tunbridge.runtime.kernel import Floats
 from tunbridge.runtime.progress import progress_bar
 
+OTHER_PROGRAM = "This is not the program that was fitted: its unknowns differ."
+
 
 @dataclass
 class Job:

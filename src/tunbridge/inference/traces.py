@@ -8,7 +8,7 @@ import numpy as np
 
 from tunbridge.dist.arrays import Array
 from tunbridge.dist.base import Distribution, Shape
-from tunbridge.inference.job import Job, Result, for_actual_numbers, resumed
+from tunbridge.inference.job import OTHER_PROGRAM, Job, Result, for_actual_numbers, resumed
 from tunbridge.programs.program import Program
 from tunbridge.programs.untraced import Address, Trace, execute, from_prior, stacked
 from tunbridge.runtime.errors import InputError
@@ -103,7 +103,7 @@ def continued(job: Job, sampler: dict[str, Any]) -> Result:
             execute(job.program, lambda at, *_, own=own: own[at]) for own in sampler["choices"]
         ]
     except KeyError:
-        raise InputError("This is not the program that was fitted: its unknowns differ.") from None
+        raise InputError(OTHER_PROGRAM) from None
     return _sampled(job, traces, [resumed(state) for state in sampler["rngs"]], sampler["thin"])
 
 

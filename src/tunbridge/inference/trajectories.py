@@ -13,8 +13,10 @@ from tunbridge.inference.dynamics import (
     Point,
     chosen,
     energy,
+    row_of,
     uniform,
     weight_of,
+    with_row,
 )
 
 _GROWING, _TURNED, _REFUSED, _DIVERGED = range(4)
@@ -77,11 +79,11 @@ def nuts(
         seed, luck = uniform(tree.seed)
         is_forwards = luck < 0.5
         near, far = chosen(is_forwards, (front, back), (back, front))
-        whole = jnp.stack([far[1], near[1], _row(tree.spans, depth)[2]])
+        whole = jnp.stack([far[1], near[1], row_of(tree.spans, depth)[2]])
         near, half = lax.while_loop(
             lambda s: (s[1].n_points < 2 * tree.n_points) & (s[1].status == _GROWING),
             lambda s: add_leaf(s[0], s[1], lax.select(is_forwards, step, -step), depth),
-            (near, tree._replace(spans=_with_row(tree.spans, depth, whole), weight=0.0, seed=seed)),
+            (near, tree._replace(spans=with_row(tree.spans, depth, whole), weight=0.0, seed=seed)),
         )
         seed, luck = uniform(half.seed)
         prefers_new = (half.status <= _TURNED) & (luck * tree.weight < half.weight)
@@ -104,7 +106,7 @@ def _merged(spans: Array, n_points: Array, last: Array) -> tuple[Array, Array, A
 
     def merge(state: tuple[Array, ...]) -> tuple[Array, ...]:
         level, first, total, _ = state
-        older_first, older_last, older_total = jnp.unstack(_row(spans, level))
+        older_first, older_last, older_total = jnp.unstack(row_of(spans, level))
         whole, left, right = older_total + total, older_total + first, older_last + total
         products = [whole * older_first, whole * last, left * older_first, left * first]
         products += [right * older_last, right * last]
@@ -113,15 +115,7 @@ def _merged(spans: Array, n_points: Array, last: Array) -> tuple[Array, Array, A
     level, first, total, has_turned = lax.while_loop(
         lambda s: ((n_points >> s[0]) & 1 == 1) & ~s[3], merge, (0, last, last, False)
     )
-    return _with_row(spans, level, jnp.stack([first, last, total])), level, has_turned
-
-
-def _row(array: Array, index: Array) -> Array:
-    return lax.dynamic_index_in_dim(array, index, keepdims=False, allow_negative_indices=False)
-
-
-def _with_row(array: Array, index: Array, row: Array) -> Array:
-    return lax.dynamic_update_index_in_dim(array, row, index, 0, allow_negative_indices=False)
+    return with_row(spans, level, jnp.stack([first, last, total])), level, has_turned
 
 
 def hmc(

@@ -120,3 +120,8 @@ def filled(distribution: Distribution, data: Array, filling: Array) -> Array:
 def corner(shape: Shape) -> Any:
     """The index of the first cells of an array's last axes, up to this shape."""
     return ..., *map(slice, shape)
+
+
+def broken_events(name: str) -> InputError:
+    """For the methods that draw from priors, which cannot fill part of a vector."""
+    return InputError(f'Some rows of {name!r} lack only a few cells. Use method="nuts".')

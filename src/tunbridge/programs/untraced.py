@@ -14,7 +14,7 @@ from tunbridge.dist.arrays import Array
 from tunbridge.dist.base import Distribution, Shape
 from tunbridge.programs.program import Program
 from tunbridge.programs.scoring import seen_log_density
-from tunbridge.programs.shapes import absent_rows, corner, require_inside, typed
+from tunbridge.programs.shapes import absent_rows, broken_events, corner, require_inside, typed
 from tunbridge.programs.sites import missing_name
 from tunbridge.programs.statements import Run, Step
 from tunbridge.programs.traced import checked_step, duplicate
@@ -172,7 +172,7 @@ def _require_plausible(name: str, distribution: Distribution, data: Array) -> No
     ):
         require_inside(name, distribution.support, data)
     if np.isnan(distribution.log_prob(data)[~absent_rows(distribution, data)]).any():
-        raise InputError(f'Some rows of {name!r} lack only a few cells. Use method="nuts".')
+        raise broken_events(name)
 
 
 def stacked(runs: Sequence[Mapping[Address, Array]]) -> dict[str, Array]:
