@@ -12,6 +12,7 @@ import processes
 import quality
 import startup
 import studies
+import topics
 from jobs import all_jobs
 
 
@@ -93,7 +94,7 @@ def main(words: list[str]) -> None:
     if wanted("quality"):
         print_table(quality.rows())
     warnings.simplefilter("ignore")
-    for module in (studies, processes):
+    for module in (studies, processes, topics):
         for name, rows in module.TABLES.items():
             if wanted(f"{module.__name__} {name}"):
                 print_table(rows())

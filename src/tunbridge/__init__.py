@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from tunbridge.classify.bayes import NaiveBayes as NaiveBayes
     from tunbridge.classify.one_shot.model import OneShotClassifier as OneShotClassifier
     from tunbridge.classify.probit import ProbitRegression as ProbitRegression
+    from tunbridge.data.documents import read_documents as read_documents
     from tunbridge.data.files import read_table as read_table
     from tunbridge.densities.mixture import GaussianMixture as GaussianMixture
     from tunbridge.densities.mixture import Mixture as Mixture
@@ -55,6 +56,9 @@ if TYPE_CHECKING:
     from tunbridge.storage.file import load as load
     from tunbridge.storage.file import save as save
     from tunbridge.survival.model import BetaLogistic as BetaLogistic
+    from tunbridge.topics.hdp import HDP as HDP
+    from tunbridge.topics.lda import LDA as LDA
+    from tunbridge.topics.nested.model import HierarchicalLDA as HierarchicalLDA
 
 __version__ = "0.3.0"
 
@@ -69,11 +73,14 @@ _HOMES = {
     "GPRegressor": "gp.regressor",
     "Gaussian": "densities.tabular",
     "GaussianMixture": "densities.mixture",
+    "HDP": "topics.hdp",
     "HMM": "hmm.model",
+    "HierarchicalLDA": "topics.nested.model",
     "Histogram": "densities.tabular",
     "Independent": "densities.tabular",
     "Integer": "optimize.space",
     "KnowledgeGradient": "optimize.knowledge",
+    "LDA": "topics.lda",
     "MarkovNetwork": "networks.markov",
     "Mixed": "densities.tabular",
     "Mixture": "densities.mixture",
@@ -95,6 +102,7 @@ _HOMES = {
     "minimize": "optimize.minimizing",
     "observe": "programs.statements",
     "odeint": "programs.ode",
+    "read_documents": "data.documents",
     "read_table": "data.files",
     "report": "reporting.page",
     "sample": "programs.statements",

@@ -22,6 +22,7 @@ from tunbridge.cli.regress import regress
 from tunbridge.cli.retention import retention
 from tunbridge.cli.suggest import suggest
 from tunbridge.cli.terminal import say
+from tunbridge.cli.topics import topics
 from tunbridge.runtime.errors import InputError
 
 BAD_INPUT, INTERRUPTED = 2, 130
@@ -30,11 +31,12 @@ BAD_INPUT, INTERRUPTED = 2, 130
 def main(arguments: Sequence[str] | None = None) -> int:
     app = cyclopts.App(
         name="tunbridge",
-        help="Bayesian learning from tables, sequences and programs.",
+        help="Bayesian learning from tables, sequences, texts and programs.",
         version=__version__,
         default_parameter=cyclopts.Parameter(negative=()),
     )
-    for command in (classify, cluster, hmm, regress, retention, predict, infer, suggest, demo):
+    fitting = classify, cluster, hmm, topics, regress, retention
+    for command in (*fitting, predict, infer, suggest, demo):
         app.command(command)
     network = cyclopts.App(name="network", help="Query, learn and convert Bayesian networks.")
     for action in (query, learn, convert):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import tunbridge as tb
 from tunbridge.cli.options import reworded
 from tunbridge.cli.terminal import check_outputs
+from tunbridge.cli.topics import predict_topics
 from tunbridge.runtime.errors import DataNotice, InputError, warn
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ def predict(
     horizon: int | None = None,
     given: str | None = None,
     level: float | None = None,
+    text: str | None = None,
     keep: list[str] | None = None,
     sequence: str | None = None,
     time: str | None = None,
@@ -42,7 +44,8 @@ def predict(
     model
         A saved model, or a network file.
     file
-        A table with the model's columns, in any order. Other columns are passed over.
+        A table with the model's columns, in any order. Other columns are passed over. For a
+        topic model, documents in any form that `tunbridge topics` reads.
     target
         For a network: the variable to predict from the other cells of each row.
     alpha
@@ -54,6 +57,8 @@ def predict(
         For a retention model: the column of periods that each row has already lasted.
     level
         For a regression: the coverage of each row's interval. The default is 0.9.
+    text
+        For a topic model: the column of text, if the documents are in a table.
     keep
         A column, such as an ID, to copy into the output. Repeat the option, or list several with
         commas.
@@ -88,6 +93,7 @@ def predict(
         "networks": {"--target": target},
         "retention models": {"--horizon": horizon, "--given": given},
         "regressions": {"--level": level},
+        "topic models": {"--text": text},
         "models of sequences": {
             "--sequence": sequence,
             "--time": time,
@@ -106,6 +112,9 @@ def predict(
         cells = read_steps(file, sheet)
         roles = Roles.named(file, cells, sequence, time, labels, ignore or [])
         predict_for_steps(fitted, cells, roles, keep or [], decimal).write(out, json)
+        return
+    if kind == "topic models":
+        predict_topics(fitted, file, text, keep or [], sheet).write(out, json)
         return
     cells = read_cells(file, sheet)
     kept = kept_columns(cells, keep or [])
@@ -134,6 +143,8 @@ def _kind_of(fitted: Any, file: Path) -> str:
     name = type(fitted).__name__
     if name in ("BayesianNetwork", "MarkovNetwork"):
         return "networks"
+    if hasattr(type(fitted), "top_words") and hasattr(fitted, "fit_"):
+        return "topic models"
     if name == "Regression" and hasattr(fitted, "posterior_"):
         return "regressions"
     if not (

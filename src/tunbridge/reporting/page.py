@@ -39,7 +39,8 @@ def report(
     accuracy, calibration and confusion on them; so does a `BetaLogistic`'s, given lifetimes `y`.
     Given sequences `X`, an HMM's page shows their
     states; `lengths` and `y` are then as for its `fit`. A network's page takes `evidence` and
-    `do`, and as `confidence` what its `edge_confidence` returned.
+    `do`, and as `confidence` what its `edge_confidence` returned. Given documents `X`, a topic
+    model's page quotes the most typical of each topic.
     """
     title = title or type(model).__name__
     asks_a_network = any(given is not None for given in (evidence, do, confidence))
@@ -57,6 +58,12 @@ def report(
         write_page(
             "study_page.html", path, "Study" if title == "Best" else title, studies.contents(model)
         )
+        return
+
+    if hasattr(type(model), "top_words") and y is None and lengths is None and not asks_a_network:
+        from tunbridge.reporting import topics
+
+        write_page("topics_page.html", path, title, topics.contents(model, X))
         return
 
     from tunbridge.classify.bayes import BayesClassifier

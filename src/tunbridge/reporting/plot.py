@@ -8,6 +8,7 @@ from tunbridge.reporting.regimes import regimes
 from tunbridge.reporting.retention import survival
 from tunbridge.reporting.shrinkage import shrinkage
 from tunbridge.reporting.studies import convergence, partial_dependence
+from tunbridge.reporting.topics import topics
 from tunbridge.reporting.trace import trace
 from tunbridge.reporting.transitions import transitions
 
@@ -21,6 +22,7 @@ __all__ = [
     "regimes",
     "shrinkage",
     "survival",
+    "topics",
     "trace",
     "transitions",
 ]

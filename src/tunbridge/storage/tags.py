@@ -102,6 +102,12 @@ _HOMES = {
     "survival.hazards": ["Hazards"],
     "survival.model": ["BetaLogistic"],
     "survival.trees": ["Forest"],
+    "topics.fitted": ["Topics"],
+    "topics.hdp": ["HDP"],
+    "topics.lda": ["LDA"],
+    "topics.nested.fitted": ["TopicTree"],
+    "topics.nested.model": ["HierarchicalLDA"],
+    "topics.vocabulary": ["Vocabulary"],
 }
 _MODULES = {tag: f"tunbridge.{home}" for home, tags in _HOMES.items() for tag in tags}
 

@@ -51,6 +51,10 @@ class Packer:
             return None  # a generator has been used up by the fit
         if isinstance(value, list):
             return [self.pack(item) for item in value]
+        if isinstance(value, set | frozenset):  # a setting, such as stop words
+            return self.pack(sorted(value, key=str))
+        if isinstance(value, range | pd.Index):
+            return self.pack(list(value))
         if isinstance(value, tuple):
             return _node("tuple", self.pack(list(value)))
         if isinstance(value, Mapping | pd.Series) and tag_of(type(value)) is None:

@@ -1,0 +1,1 @@
+"""Topic models: LDA, the hierarchical Dirichlet process, and trees of topics."""

@@ -1,0 +1,142 @@
+"""Whatever holds the user's documents, as counts of its own words."""
+
+import itertools
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence, Sized
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+
+from tunbridge.data.documents import Documents
+from tunbridge.data.source import NUMERIC, Coded, Source, read
+from tunbridge.data.words import Texts
+from tunbridge.runtime.errors import DataNotice, InputError, warn
+from tunbridge.topics.bags import as_bags
+
+Form: TypeAlias = Literal["texts", "tokens", "counts"]
+
+
+class Corpus(NamedTuple):
+    bags: Any
+    words: Sequence[Hashable] | None  # None for a matrix, whose columns have no names
+    form: Form
+
+
+def read_corpus(documents: Any, known: Form | None = None) -> Corpus:
+    """`known` is the form that a model was fitted on, which tells how to take lists of numbers."""
+    if isinstance(documents, Corpus):
+        return documents
+    if isinstance(documents, str | bytes) or hasattr(documents, "__fspath__"):
+        raise InputError("This is one string. Pass a list of texts, or tb.read_documents(path).")
+    if isinstance(documents, Documents):
+        corpus = read_corpus(documents.contents)
+        return corpus._replace(words=documents.vocabulary or corpus.words)
+    documents = listed(documents)
+    return (
+        _from_list(documents, known)
+        if isinstance(documents, list)
+        else _from_table(read(documents))
+    )
+
+
+def listed(documents: Any) -> Any:
+    """A list, if this holds one document after another. Tables and matrices stay as they are."""
+    shape, kind = (
+        getattr(documents, "shape", ()),
+        getattr(getattr(documents, "dtype", 0), "kind", "O"),
+    )
+    of_words = kind in "US" and shape[1:] > (1,)
+    if (len(shape) > 1 and not of_words) or kind in NUMERIC:
+        return documents
+    if isinstance(documents, Mapping):
+        return list(documents.values())
+    for method in ("to_list", "to_pylist", "tolist"):
+        if hasattr(documents, method):
+            return getattr(documents, method)()
+    whole = isinstance(documents, str | bytes | Corpus | Documents) or not isinstance(
+        documents, Iterable
+    )
+    return documents if whole else list(documents)
+
+
+def batches(documents: Any, size: int, rng: np.random.Generator) -> Iterator[Any]:
+    """An iterator is read in its own order, a batch at a time. Anything else is shuffled."""
+    if isinstance(documents, Sized) or not isinstance(documents, Iterable):
+        corpus = read_corpus(documents)
+        order = rng.permutation(corpus.bags.shape[0])
+        for start in range(0, len(order), size):
+            yield corpus._replace(bags=corpus.bags[order[start : start + size]])
+        return
+    stream = iter(documents)
+    while batch := list(itertools.islice(stream, size)):
+        yield batch
+
+
+def _from_table(source: Source) -> Corpus:
+    if not source.width:
+        raise InputError(
+            f"X has 0 feature(s) (shape=({source.n_rows}, 0)) while a minimum of 1 is required."
+        )
+    if source.matrix is not None:
+        return Corpus(as_bags(source.matrix), source.names, "counts")
+    columns = [source.cells(column) for column in range(source.width)]
+    worded = [source.name(j) for j, cells in enumerate(columns) if isinstance(cells, Coded)]
+    if worded and source.width == 1:
+        return _from_texts(source)
+    if worded:
+        raise InputError(
+            f"A table must hold only counts. Pass its text alone, as in frame[{worded[-1]!r}]."
+        )
+    parts = [scipy.sparse.csc_array(np.asarray(cells, float)[:, None]) for cells in columns]
+    return Corpus(as_bags(scipy.sparse.hstack(parts)), source.names, "counts")
+
+
+def _from_list(documents: list[Any], known: Form | None) -> Corpus:
+    documents = [None if pd.api.types.is_scalar(d) and pd.isna(d) else d for d in documents]
+    if any(isinstance(document, bytes) for document in documents):
+        raise InputError("The documents are bytes. Decode them, as in text.decode('utf-8').")
+    if any(isinstance(document, str) for document in documents):
+        if not all(map(pd.api.types.is_scalar, documents)):
+            raise InputError("Some documents are texts and others are lists. Give all in one form.")
+        texts = [None if document is None else str(document) for document in documents]
+        return _from_texts(read(pd.Series(texts, dtype=object)))
+    documents = [() if document is None else document for document in documents]
+    for row, document in enumerate(documents):
+        if not hasattr(document, "__len__") or getattr(document, "ndim", 1) != 1:
+            raise InputError(f"Document {row} is {document!r:.40}, not a text or a list of words.")
+
+    first = next((next(iter(document)) for document in documents if len(document)), None)
+    if isinstance(first, int | float | np.number) and len(set(map(len, documents))) == 1:
+        if known == "counts" or isinstance(first, float | np.floating):
+            return _from_table(read(documents))
+        if known is None and len(documents) > 1:
+            warn(
+                DataNotice("Lists of numbers are read as words. If they are counts, use an array.")
+            )
+    return _from_tokens(documents, isinstance(first, tuple) and isinstance(first[-1], int | float))
+
+
+def _from_texts(source: Source) -> Corpus:
+    texts = Texts(source, 0)
+    words = sorted(texts.words)
+    return Corpus(as_bags(texts.count({w: j for j, w in enumerate(words)})), words, "texts")
+
+
+def _from_tokens(documents: list[Any], paired: bool) -> Corpus:
+    """A document is its words, a mapping from word to count, or gensim's pairs of those."""
+    bounds = np.append(0, np.cumsum([len(document) for document in documents], dtype=np.int64))
+    tokens = np.fromiter(itertools.chain.from_iterable(documents), object, bounds[-1])
+    counts: Any = np.ones(len(tokens), np.int32)
+    try:
+        if paired:
+            tokens, counts = (np.array(part, object) for part in zip(*tokens, strict=True))
+        elif any(isinstance(document, Mapping) for document in documents):
+            counts = np.array([d[word] for d in documents for word in d])
+        codes, distinct = pd.factorize(tokens, sort=True)
+        cells = np.where(codes < 0, 0, counts).astype(float), codes.clip(0), bounds
+    except (TypeError, ValueError, IndexError):
+        raise InputError("A document's words must each be a string or a number.") from None
+    words = [word.item() if isinstance(word, np.generic) else word for word in distinct]
+    bags = as_bags(scipy.sparse.csr_array(cells, shape=(len(documents), max(len(words), 1))))
+    return Corpus(bags if words else bags[:, :0], words, "tokens")
