@@ -8,8 +8,10 @@ from collections.abc import Callable, Iterable, Iterator
 from importlib.metadata import version
 from pathlib import Path
 
+import ensembles
 import processes
 import quality
+import simulators
 import startup
 import studies
 import topics
@@ -94,7 +96,7 @@ def main(words: list[str]) -> None:
     if wanted("quality"):
         print_table(quality.rows())
     warnings.simplefilter("ignore")
-    for module in (studies, processes, topics):
+    for module in (studies, processes, topics, simulators, ensembles):
         for name, rows in module.TABLES.items():
             if wanted(f"{module.__name__} {name}"):
                 print_table(rows())

@@ -11,6 +11,7 @@ from tunbridge.runtime.errors import DataNotice, FitWarning, InputError, NotIden
 if TYPE_CHECKING:
     from tunbridge import dist as dist
     from tunbridge import ep as ep
+    from tunbridge import objective as objective
     from tunbridge.classify.aode.model import AODE as AODE
     from tunbridge.classify.bayes import BayesClassifier as BayesClassifier
     from tunbridge.classify.bayes import NaiveBayes as NaiveBayes
@@ -25,11 +26,15 @@ if TYPE_CHECKING:
     from tunbridge.densities.tabular import Independent as Independent
     from tunbridge.densities.tabular import Mixed as Mixed
     from tunbridge.densities.tabular import Student as Student
+    from tunbridge.ensembles.averages import ModelAverage as ModelAverage
+    from tunbridge.ensembles.averages import ParameterAverage as ParameterAverage
+    from tunbridge.ensembles.subsets.model import AveragedRegression as AveragedRegression
     from tunbridge.gp import kernels as kernels
     from tunbridge.gp.classifier import GPClassifier as GPClassifier
     from tunbridge.gp.committee import CommitteeMachine as CommitteeMachine
     from tunbridge.gp.regressor import GPRegressor as GPRegressor
     from tunbridge.hmm.model import HMM as HMM
+    from tunbridge.inference.abc.run import abc as abc
     from tunbridge.inference.forward import simulate as simulate
     from tunbridge.inference.infer import infer as infer
     from tunbridge.networks.bayesian import BayesianNetwork as BayesianNetwork
@@ -64,6 +69,7 @@ __version__ = "0.3.0"
 
 _HOMES = {
     "AODE": "classify.aode.model",
+    "AveragedRegression": "ensembles.subsets.model",
     "BayesClassifier": "classify.bayes",
     "BayesianNetwork": "networks.bayesian",
     "BetaLogistic": "survival.model",
@@ -84,15 +90,18 @@ _HOMES = {
     "MarkovNetwork": "networks.markov",
     "Mixed": "densities.tabular",
     "Mixture": "densities.mixture",
+    "ModelAverage": "ensembles.averages",
     "Multilevel": "programs.multilevel",
     "NaiveBayes": "classify.bayes",
     "OneShotClassifier": "classify.one_shot.model",
     "Optimizer": "optimize.optimizer",
+    "ParameterAverage": "ensembles.averages",
     "Posterior": "posterior.posterior",
     "ProbitRegression": "classify.probit",
     "Real": "optimize.space",
     "Regression": "regression.model",
     "Student": "densities.tabular",
+    "abc": "inference.abc.run",
     "compare": "posterior.comparison",
     "deterministic": "programs.statements",
     "factor": "programs.statements",
@@ -110,7 +119,13 @@ _HOMES = {
     "scan": "programs.statements",
     "simulate": "inference.forward",
 }
-_MODULES = {"dist": "dist", "ep": "ep", "kernels": "gp.kernels", "plot": "reporting.plot"}
+_MODULES = {
+    "dist": "dist",
+    "ep": "ep",
+    "kernels": "gp.kernels",
+    "objective": "objective",
+    "plot": "reporting.plot",
+}
 
 _EXTRAS = {"OptunaSampler": "optimize.optuna_sampler"}  # left out of `import *`
 

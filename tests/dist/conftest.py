@@ -91,6 +91,7 @@ CASES = {
     "Exponential": Case(dist.Exponential(2), like(stats.expon(0, 0.5)), -1),
     "Weibull": Case(dist.Weibull(2, 1.7), like(weibull), -1),
     "Pareto": Case(dist.Pareto(2, 9), like(stats.pareto(9, scale=2)), 1.9),
+    "Lomax": Case(dist.Lomax(2, 9), like(stats.lomax(9, scale=2)), -1),
     "Gamma": Case(dist.Gamma(2.5, 2), like(gamma), -1),
     "InverseGamma": Case(dist.InverseGamma(9, 2), like(stats.invgamma(9, scale=2)), 0),
     "Chi2": Case(dist.Chi2(4), like(stats.chi2(4)), -1),

@@ -66,6 +66,13 @@ class Schema:
     def width(self) -> int:
         return len(self.kinds)
 
+    @property
+    def feature_names(self) -> NDArray[np.object_]:
+        """For scikit-learn, which expects no such attribute where there were no names."""
+        if self.names is None:
+            raise AttributeError("The columns had no names.")
+        return np.array(self.names, dtype=object)
+
     def name(self, column: int) -> Hashable:
         return int(column) if self.names is None else self.names[column]
 

@@ -1,4 +1,4 @@
-"""Class labels and group labels as codes. The labels themselves keep their type."""
+"""Targets: numbers, and labels as codes. The labels themselves keep their type."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from sklearn.exceptions import DataConversionWarning
 
 from tunbridge.data.levels import in_order
 from tunbridge.runtime.errors import InputError, quoted, warn
-from tunbridge.runtime.kernel import Ints
+from tunbridge.runtime.kernel import Floats, Ints
 
 MOST_CLASSES = 10_000
 
@@ -70,6 +70,28 @@ def read_some_classes(y: Any, n_rows: int) -> tuple[NDArray[Any], Ints]:
     codes = np.full(n_rows, -1, np.int32)
     classes, codes[known] = read_classes(values[known], int(known.sum()))
     return classes, codes
+
+
+def read_values(values: Any, n_rows: int, name: str = "y") -> Floats:
+    """One finite number a row."""
+    if values is None:
+        raise InputError("A regressor requires y to be passed, but the target y is None.")
+    if getattr(getattr(values, "dtype", None), "kind", "") == "c":
+        raise InputError(f"Complex data not supported: {name}.")
+    try:
+        array = np.asarray(values)
+        array = array.astype(
+            np.float64, casting="same_kind" if array.dtype.kind in "cmM" else "unsafe"
+        )
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must hold real numbers.") from None
+    if array.shape == (n_rows, 1):
+        array = as_flat(array, name)
+    if array.shape != (n_rows,):
+        raise InputError(f"X has {n_rows} rows, but {name} has the shape {array.shape}.")
+    if (bad := np.flatnonzero(~(np.abs(array) < 1e150))).size:
+        raise InputError(f"{name} is NaN or infinite in row {bad[0]}. Drop such rows.")
+    return array
 
 
 def united(old: NDArray[Any], new: NDArray[Any]) -> tuple[NDArray[Any], Ints, Ints]:

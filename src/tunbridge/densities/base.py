@@ -77,10 +77,7 @@ class TableModel(BaseEstimator):
 
     @property
     def feature_names_in_(self) -> NDArray[np.object_]:
-        names = self._fitted.schema.names
-        if names is None:
-            raise AttributeError("The columns had no names.")
-        return np.array(names, dtype=object)
+        return self._fitted.schema.feature_names
 
     def _encode(self, X: Any) -> Table:
         return encode(read(X), self._fitted.schema, type(self).__name__)

@@ -13,7 +13,7 @@ from tunbridge.dist.censored import (
 )
 from tunbridge.dist.conjugate import ConjugatePrior, ExponentialFamily
 from tunbridge.dist.dirichlet_multinomial import DirichletMultinomial
-from tunbridge.dist.extremes import Gumbel, Pareto
+from tunbridge.dist.extremes import Gumbel, Lomax, Pareto
 from tunbridge.dist.half import HalfCauchy, HalfNormal, HalfStudentT
 from tunbridge.dist.hidden_markov import HiddenMarkov
 from tunbridge.dist.inverse_gamma import Chi2, InverseGamma
@@ -100,6 +100,7 @@ __all__ = [
     "Ordered",
     "OrderedLogistic",
     "Pareto",
+    "Lomax",
     "Poisson",
     "RightCensoredDistribution",
     "StudentT",

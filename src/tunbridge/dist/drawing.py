@@ -46,7 +46,7 @@ def by_rejection(
 
 def _mirror_negatives(bits: Array) -> Array:
     """Between the bits of floats and integers in the same order; it is its own inverse."""
-    return np.where(bits < 0, _SIGN_BIT - bits, bits)
+    return np.where(bits < 0, _SIGN_BIT - np.minimum(bits, -1), bits)
 
 
 def least_float(holds: Callable[[Floats], Array], low: Floats, high: Floats) -> Floats:

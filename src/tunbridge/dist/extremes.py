@@ -78,3 +78,32 @@ class Pareto(Distribution):
 
     def _draw(self, rng: np.random.Generator, size: Shape) -> Floats:
         return self.scale * (1 + rng.pareto(self.alpha, size))
+
+
+@dataclass(frozen=True, eq=False)
+class Lomax(Distribution):
+    """A Pareto less its `scale`: an exponential wait whose rate is `Gamma(alpha, scale)`."""
+
+    scale: Array
+    alpha: Array
+
+    domains: ClassVar = Pareto.domains
+    support: ClassVar = support.non_negative
+
+    @property
+    def mean(self) -> Array:
+        return ratio_or_infinity(self.scale, self.alpha - 1)
+
+    @property
+    def variance(self) -> Array:
+        return Pareto(self.scale, self.alpha).variance
+
+    def _log_prob(self, xp: Namespace, value: Array) -> Array:
+        return xp.log(self.alpha / self.scale) - (self.alpha + 1) * xp.log1p(value / self.scale)
+
+    def _tails(self, xp: Namespace, value: Array) -> Tails:
+        above = -self.alpha * xp.log1p(value / self.scale)
+        return Tails(log_complement(xp, above), above)
+
+    def _draw(self, rng: np.random.Generator, size: Shape) -> Floats:
+        return self.scale * rng.pareto(self.alpha, size)

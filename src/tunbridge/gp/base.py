@@ -12,8 +12,9 @@ from sklearn.exceptions import NotFittedError
 
 from tunbridge.data.kinds import ColumnKinds
 from tunbridge.data.source import read
+from tunbridge.data.target import read_values
 from tunbridge.gp.climbing import Objective, regression
-from tunbridge.gp.inputs import Inputs, read_values
+from tunbridge.gp.inputs import Inputs
 from tunbridge.gp.kernels import Kernel, Matern
 from tunbridge.gp.kernels.base import Start
 from tunbridge.gp.learning import learned
@@ -64,10 +65,7 @@ class Process(BaseEstimator):
 
     @property
     def feature_names_in_(self) -> NDArray[np.object_]:
-        names = self._inputs.terms.schema.names
-        if names is None:
-            raise AttributeError("The columns had no names.")
-        return np.array(names, dtype=object)
+        return self._inputs.terms.schema.feature_names
 
     def _learned(
         self,

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -10,7 +10,6 @@ from tunbridge.data.kinds import ColumnKinds
 from tunbridge.data.schema import Form, Kind
 from tunbridge.data.source import Source
 from tunbridge.data.table import Table
-from tunbridge.data.target import as_flat
 from tunbridge.predictors.terms import Terms, learned_table
 from tunbridge.runtime.errors import InputError, suggestion
 from tunbridge.runtime.kernel import Floats
@@ -67,23 +66,3 @@ class Inputs:
             used = [self.terms.schema.name(j) for j in dict.fromkeys(self.owners)]
             raise InputError(f"The kernel names the column {column!r}; {suggestion(column, used)}")
         return found
-
-
-def read_values(values: Any, n_rows: int, name: str = "y") -> Floats:
-    """One finite number a row."""
-    if values is None:
-        raise InputError("A regressor requires y to be passed, but the target y is None.")
-    try:
-        array = np.asarray(values)
-        array = array.astype(
-            np.float64, casting="same_kind" if array.dtype.kind in "cmM" else "unsafe"
-        )
-    except (TypeError, ValueError):
-        raise InputError(f"{name} must hold real numbers.") from None
-    if array.shape == (n_rows, 1):
-        array = as_flat(array, name)
-    if array.shape != (n_rows,):
-        raise InputError(f"X has {n_rows} rows, but {name} has the shape {array.shape}.")
-    if (bad := np.flatnonzero(~(np.abs(array) < 1e150))).size:
-        raise InputError(f"{name} is NaN or infinite in row {bad[0]}. Drop such rows.")
-    return array

@@ -69,6 +69,12 @@ def _complete(table: Table, source: Source) -> Table:
     return table
 
 
+class Term(NamedTuple):
+    column: int
+    place: int
+    name: str
+
+
 class Shown(NamedTuple):
     names: list[str]
     folding: Floats
@@ -145,24 +151,24 @@ class Terms:
         parts = [matrix[:, a:b] @ coefficients[a:b] for a, b in pairwise(starts)]
         return np.column_stack([matrix[:, 1:first], *parts])
 
-    def shown(self, gram: Floats) -> Shown:
-        """Each column's commonest label is its baseline. `gram` is that of the training rows."""
+    def named(self) -> list[Term]:
+        """In the order of the columns. Each column's commonest label is its baseline."""
         schema, first = self.schema, 1 + self.n_numbers
-        own = {
-            j: [(1 + k, str(schema.name(j)))]
-            for k, j in enumerate(schema.columns_of(*Form.REALS.value))
-        }
-        for j, start in zip(
-            schema.columns_of(*Form.CODES.value), schema.level_starts, strict=False
-        ):
-            own[j] = [
-                (first + start + k, f"{schema.name(j)}[{label}]")
-                for k, label in enumerate(schema.levels[j])
-            ]
-            own[j].remove(max(own[j], key=lambda term: self.centres[term[0]]))
+        numeric = enumerate(schema.columns_of(*Form.REALS.value))
+        found = [Term(j, 1 + k, str(schema.name(j))) for k, j in numeric]
+        coded = schema.columns_of(*Form.CODES.value)
+        for j, start in zip(coded, first + schema.level_starts, strict=False):
+            labels = enumerate(schema.levels[j])
+            own = [Term(j, start + k, f"{schema.name(j)}[{label}]") for k, label in labels]
+            own.remove(max(own, key=lambda term: self.centres[term.place]))
+            found += own
+        return sorted(found)
+
+    def shown(self, gram: Floats) -> Shown:
+        """`gram` is that of the training rows."""
         kept: list[int] = []
         names, aliased, root = [], [], np.zeros_like(gram)
-        for term, name in [(0, "Intercept"), *(term for j in sorted(own) for term in own[j])]:
+        for _, term, name in [Term(-1, 0, "Intercept"), *self.named()]:
             size = len(kept)
             row = (
                 solve_triangular(root[:size, :size], gram[term].take(kept), lower=True)

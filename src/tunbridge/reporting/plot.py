@@ -2,6 +2,7 @@
 
 from tunbridge.reporting.clusters import clusters
 from tunbridge.reporting.forest import forest
+from tunbridge.reporting.inclusion import inclusion
 from tunbridge.reporting.network import network
 from tunbridge.reporting.predictive import predictive
 from tunbridge.reporting.regimes import regimes
@@ -16,6 +17,7 @@ __all__ = [
     "clusters",
     "convergence",
     "forest",
+    "inclusion",
     "network",
     "partial_dependence",
     "predictive",

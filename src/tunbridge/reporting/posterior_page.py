@@ -20,6 +20,9 @@ _METHODS = {
     "smc": "Sequential Monte Carlo",
     "importance": "Importance sampling",
     "enumerate": "Exact enumeration",
+    "abc": "Approximate Bayesian computation",
+    "ibf": "The inverse Bayes formula",
+    "subsets": "An average over subsets of predictors",
 }
 _FIGURES = {
     "r_hat": ("Worst R-hat", ".3f"),
@@ -30,6 +33,10 @@ _FIGURES = {
     "share_at_max_depth": ("Trajectories at the depth limit", ".1%"),
     "pareto_k": ("Pareto k-hat", ".2f"),
     "weight_ess": ("ESS of the weights", ",.0f"),
+    "n_simulations": ("Simulations", ",d"),
+    "n_failed": ("Failed simulations", ",d"),
+    "epsilon": ("Tolerance", ".3g"),
+    "particle_ess": ("ESS of the particles", ",.0f"),
 }
 
 

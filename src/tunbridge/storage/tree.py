@@ -9,6 +9,7 @@ import datetime
 import decimal
 import math
 from collections.abc import Callable, Mapping
+from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
@@ -47,8 +48,8 @@ class Packer:
             return value
         if type(value) is float and math.isfinite(value):
             return value
-        if isinstance(value, np.random.Generator | np.random.RandomState):
-            return None  # a generator has been used up by the fit
+        if isinstance(value, np.random.Generator | np.random.RandomState | Executor):
+            return None  # these served the fit
         if isinstance(value, list):
             return [self.pack(item) for item in value]
         if isinstance(value, set | frozenset):  # a setting, such as stop words

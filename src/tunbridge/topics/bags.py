@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from tunbridge.runtime.chance import uniform
 from tunbridge.runtime.errors import InputError
 from tunbridge.runtime.kernel import (
     Ints,
@@ -15,7 +16,6 @@ from tunbridge.runtime.kernel import (
     OutLongVector,
     kernel,
 )
-from tunbridge.topics.chance import uniform
 
 MOST_TOKENS = 2**31 - 1
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from tunbridge.runtime.chance import new_seed
 from tunbridge.runtime.kernel import Floats, Longs, Singles
 from tunbridge.runtime.threads import for_each, in_parallel
 from tunbridge.topics import sweeps
-from tunbridge.topics.chance import new_seed
 from tunbridge.topics.tallies import Tally, Urns, sums_by
 from tunbridge.topics.tiles import Tiles
 

@@ -7,6 +7,7 @@ unsigned, which spares Numba a test for negative ones.
 import numpy as np
 from numpy import uint64 as index
 
+from tunbridge.runtime.chance import uniform
 from tunbridge.runtime.kernel import (
     IntMatrix,
     IntVector,
@@ -21,7 +22,6 @@ from tunbridge.runtime.kernel import (
     inlined,
     kernel,
 )
-from tunbridge.topics.chance import uniform
 
 _TOPIC_BITS = 16
 ONE = 1 << _TOPIC_BITS

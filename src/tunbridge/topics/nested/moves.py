@@ -6,6 +6,7 @@ Level `l` owns the nodes from `firsts[l]` to `firsts[l + 1]`. One that no docume
 import numpy as np
 from numpy import uint64 as index
 
+from tunbridge.runtime.chance import uniform
 from tunbridge.runtime.exponential import log_gamma, log_positive
 from tunbridge.runtime.kernel import (
     IntVector,
@@ -18,7 +19,6 @@ from tunbridge.runtime.kernel import (
     inlined,
     kernel,
 )
-from tunbridge.topics.chance import uniform
 
 _FACTORS = 16  # that a product takes before it might overflow
 

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import betaln, gammaln
 
+from tunbridge.runtime.chance import new_seed
 from tunbridge.runtime.kernel import Floats, Ints, Longs, Shorts
 from tunbridge.topics.bags import fingerprints
-from tunbridge.topics.chance import new_seed
 from tunbridge.topics.nested import moves
 from tunbridge.topics.tallies import Tally, Urns
 

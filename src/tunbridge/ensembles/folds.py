@@ -1,0 +1,95 @@
+"""Out-of-fold predictions of any estimator, as the probability or density of each row."""
+
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.base import clone
+from sklearn.model_selection import GroupKFold, check_cv
+from sklearn.utils import _safe_indexing as rows_of
+
+from tunbridge.runtime.errors import InputError
+from tunbridge.runtime.kernel import Floats
+from tunbridge.runtime.settings import whole_number
+
+Fold = tuple[NDArray[np.intp], NDArray[np.intp]]
+
+
+class Task(NamedTuple):
+    X: Any
+    y: NDArray[Any]
+    classes: NDArray[Any] | None  # None for regression
+
+    @property
+    def codes(self) -> NDArray[np.intp]:
+        return _places(self.classes, self.y)
+
+
+def folds_of(task: Task, cv: Any, groups: Any, rng: np.random.Generator) -> list[Fold]:
+    """By default the rows are shuffled, and dealt so that each fold has its share of each class."""
+    if len(task.y) < 2:
+        raise InputError("Cross-validation needs more than 1 sample.")
+    if not isinstance(cv, Integral):
+        return list(check_cv(cv).split(task.X, task.y, groups))
+    count = whole_number("cv", cv, least=2)
+    if groups is not None:
+        if (n_groups := len(set(np.asarray(groups).tolist()))) < 2:
+            raise InputError("Cross-validation needs two or more groups.")
+        return list(GroupKFold(min(count, n_groups)).split(task.y, groups=groups))
+    order = rng.permutation(len(task.y))
+    if task.classes is not None:
+        order = order[np.argsort(task.codes[order], kind="stable")]
+    fold = np.argsort(order) % count
+    return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in np.unique(fold)]
+
+
+def fitted(job: tuple[Any, Task]) -> Any:
+    estimator, task = job
+    return clone(estimator).fit(task.X, task.y)
+
+
+def held_out(job: tuple[Any, Task, Fold]) -> Floats:
+    estimator, task, (train, test) = job
+    model = fitted((estimator, Task(rows_of(task.X, train), task.y[train], task.classes)))
+    return answers(model, rows_of(task.X, test), task.classes)
+
+
+def answers(model: Any, X: Any, classes: NDArray[Any] | None) -> Floats:
+    """Predicted values; or rows by classes, which are 0 or 1 for a model without probabilities."""
+    if classes is None:
+        return np.asarray(model.predict(X), np.float64).ravel()
+    if not hasattr(model, "predict_proba"):
+        return (_places(classes, model.predict(X))[:, None] == np.arange(len(classes))).astype(
+            float
+        )
+    own = model.predict_proba(X)
+    found = np.zeros((len(own), len(classes)))
+    found[:, _places(classes, model.classes_)] = own
+    return found
+
+
+def smoothed(probabilities: Floats, doubt: float) -> Floats:
+    return (1 - doubt) * probabilities + doubt / probabilities.shape[1]
+
+
+def judged(estimator: Any, found: Floats, task: Task, rows: Any) -> tuple[Floats, float]:
+    """Each row's log density, and the noise that turns the estimator's answers into densities.
+
+    For a regressor that is the standard deviation of normal errors. For a classifier it is a
+    share of probability spread over all classes: one row's worth, so that no slip is fatal, or
+    its error rate if it gives only labels.
+    """
+    if task.classes is None:
+        errors = found - task.y[rows]
+        noise = max(np.sqrt(np.mean(errors**2)), 1e-12 * np.abs(task.y).max(), 1e-150)
+        return -0.5 * ((errors / noise) ** 2 + np.log(2 * np.pi)) - np.log(noise), float(noise)
+    truth, n_classes = (np.arange(len(rows)), task.codes[rows]), len(task.classes)
+    wrong = 0 if hasattr(estimator, "predict_proba") else (1 - found[truth]).sum()
+    doubt = min((1 + wrong * n_classes / max(n_classes - 1, 1)) / (len(rows) + 1), 1.0)
+    return np.log(smoothed(found, doubt)[truth]), float(doubt)
+
+
+def _places(classes: Any, labels: Any) -> NDArray[np.intp]:
+    return pd.Index(classes).get_indexer(np.asarray(labels).ravel())

@@ -1,0 +1,1 @@
+"""Linear regression, averaged over which predictors it has."""

@@ -1,0 +1,1 @@
+"""Approximate Bayesian computation: inference from a simulator, without a likelihood."""

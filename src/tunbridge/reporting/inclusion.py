@@ -1,0 +1,34 @@
+"""Which predictors an averaged regression believes in."""
+
+from typing import Any
+
+import numpy as np
+
+from tunbridge.reporting.style import BLUE, GREY, Picture, footnote, short, styled
+from tunbridge.runtime.errors import InputError
+from tunbridge.runtime.settings import whole_number
+
+
+def inclusion(model: Any, most: int = 30, n_subsets: int = 20) -> Picture:
+    """The inclusion probabilities of the `most` likely terms, beside the likeliest subsets."""
+    if not hasattr(type(model), "inclusion_"):
+        raise InputError(f"This plot is of an AveragedRegression, not a {type(model).__name__}.")
+    chances, best = np.asarray(model.inclusion_), model.best_subsets(n_subsets).to_numpy(float)
+    shown = np.argsort(-chances, kind="stable")[: whole_number("most", most)]
+    widths, ends = best[:, 0], best[:, 0].cumsum()
+    with styled():
+        figure = Picture(figsize=(8.5, 1.2 + 0.24 * len(shown)))
+        bars, grid = figure.subplots(1, 2, sharey=True)
+        bars.barh(range(len(shown)), chances[shown], color=BLUE)
+        bars.axvline(0.5, color=GREY, linestyle=":")
+        bars.set_yticks(range(len(shown)), [short(model.names_[k]) for k in shown])
+        bars.set(xlim=(0, 1), ylim=(len(shown) - 0.4, -0.6), xlabel="probability of inclusion")
+        subsets, rows = np.nonzero(best[:, 1:][:, shown])
+        lefts = (ends - widths)[subsets]
+        grid.barh(rows, widths[subsets], left=lefts, color=BLUE, edgecolor="white", linewidth=0.5)
+        grid.set(xlim=(0, ends[-1]), xlabel="cumulative probability")
+        bars.set_title("Terms")
+        grid.set_title("The likeliest subsets, a column each")
+        if len(shown) < len(chances):
+            footnote(figure, f"The {len(shown)} likeliest of {len(chances)} terms")
+    return figure
