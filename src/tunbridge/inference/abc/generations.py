@@ -20,7 +20,8 @@ from tunbridge.inference.abc.space import Space
 from tunbridge.runtime.errors import InputError
 from tunbridge.runtime.kernel import Floats
 
-_FIRST, _PARTICLES_A_ROOT, _SURPLUS, _GROWTH = 500, 5, 4, 0.3
+_FIRST, _SURPLUS, _GROWTH = 500, 3, 0.2
+_LEAST_PARTICLES, _PARTICLES_A_PARAMETER, _PARTICLES_A_ROOT, _EASE = 60, 10, (1.5, 8), 1.0
 _REJECTION_BATCH = 20_000
 
 
@@ -115,16 +116,24 @@ def generation(before: Progress, plan: Plan, most: int, advance: Callable[[int],
     return replace(now, populations=kept, regions=regions.narrowed(tolerance), history=history)
 
 
-def _particles(n_simulations: int, plan: Plan) -> int:
-    """By default they grow with the work done, so that noise and bias fall together."""
-    return plan.particles or int(_PARTICLES_A_ROOT * math.sqrt(max(n_simulations, _FIRST)))
+def _particles(progress: Progress, plan: Plan) -> int:
+    """By default they grow with the work done, so that noise and bias fall together.
+
+    While most simulations are close the tolerance is the larger error, and few particles let it
+    fall fastest.
+    """
+    share = progress.history[-1][2] if progress.history else 1.0
+    factor = np.clip(_EASE / max(share, 1e-9), *_PARTICLES_A_ROOT)
+    width = max(own.free.shape[1] for own in progress.populations)
+    least = _LEAST_PARTICLES + _PARTICLES_A_PARAMETER * width
+    return plan.particles or max(int(factor * math.sqrt(progress.n_simulations)), least)
 
 
 def _size(before: Progress, plan: Plan) -> int:
     if not plan.sequential:
         return _REJECTION_BATCH
     done = before.n_simulations
-    return max(_FIRST, _SURPLUS * _particles(done, plan), int(_GROWTH * done))
+    return int(max(_FIRST - done, _SURPLUS * _particles(before, plan), _GROWTH * done))
 
 
 def _tolerance(now: Progress, plan: Plan, distances: Any) -> float:
@@ -136,5 +145,5 @@ def _tolerance(now: Progress, plan: Plan, distances: Any) -> float:
     order = np.argsort(distances)
     weights = softmax(np.concatenate(now.log_weights(plan)))[order] + 1e-150
     effective = np.cumsum(weights) ** 2 / np.cumsum(weights**2)
-    enough = effective >= _particles(now.n_simulations, plan) - 0.5
+    enough = effective >= _particles(now, plan) - 0.5
     return max(distances[order[enough.argmax()]], plan.epsilon or 0.0) if enough.any() else np.inf

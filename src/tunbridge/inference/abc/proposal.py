@@ -11,7 +11,7 @@ from tunbridge.runtime.kernel import Floats
 from tunbridge.runtime.threads import spans
 
 _CENTRES, _WIDE = 100, 10  # the wide ones span the whole population, and guard the tails
-_NEIGHBOURS = 0.25
+_NEIGHBOURS = 0.2
 _ROWS_AT_ONCE = 500
 
 
