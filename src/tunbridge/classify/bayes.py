@@ -11,6 +11,7 @@ from tunbridge.classify.search import choose_density
 from tunbridge.data.decoding import decode
 from tunbridge.data.encoding import aligned
 from tunbridge.data.kinds import ColumnKinds
+from tunbridge.data.pieces import collected, is_spread
 from tunbridge.data.source import Source, read
 from tunbridge.data.target import read_classes, read_labels, read_some_classes, united
 from tunbridge.densities.base import Density
@@ -19,6 +20,7 @@ from tunbridge.densities.factors.base import Prior
 from tunbridge.densities.family import placed
 from tunbridge.densities.foreign import as_density
 from tunbridge.densities.reserve import Reserve
+from tunbridge.densities.spread import SpreadTraining
 from tunbridge.densities.tabular import Independent
 from tunbridge.densities.training import Training, weighted_rows
 from tunbridge.densities.unlabelled import PartlyLabelled
@@ -95,12 +97,14 @@ class BayesClassifier(Editable):
         `density="auto"` compares models.
         """
         density = self._given_density()
+        if is_spread(X) and (density is None or density.learns_from_batches):
+            return self._fit(X, y, groups, sample_weight)
         source = read(X) if density is None else density.open_rows(X)
         return self._fit(source, y, groups, sample_weight, None, unlabelled_weight)
 
     def _fit(
         self,
-        source: Source,
+        source: Any,
         y: Any,
         groups: Any,
         sample_weight: Any,
@@ -111,9 +115,14 @@ class BayesClassifier(Editable):
         if self.outsider is not None:
             proportion("outsider", self.outsider)
         reader = given or Independent(self.columns)
-        classes, training, groups = _read_rows(reader, source, y, groups, sample_weight, declared)
+        if is_spread(source):
+            classes, training, groups = _spread_rows(reader, source, y, groups, sample_weight)
+        else:
+            classes, training, groups = _read_rows(
+                reader, source, y, groups, sample_weight, declared
+            )
         partly, unlabelled = None, None
-        if training.labels.min() < 0:
+        if training.labels.min(initial=0) < 0:
             if not reader.learns_from_batches:
                 raise InputError(
                     f"y is missing (NaN) in some rows. A {type(reader).__name__} needs every class."
@@ -235,6 +244,18 @@ def _read_rows(
         labels = _renumbered(labels, places)
     table = reader.training_table(source, float(weights.sum()))
     return classes, Training(table, labels, weights, len(classes)), groups
+
+
+def _spread_rows(
+    reader: Density, X: Any, y: Any, groups: Any, sample_weight: Any
+) -> tuple[NDArray[Any], Training, Ints | None]:
+    training = SpreadTraining.of(reader, X, y, sample_weight)
+    classes = read_classes(training.counted.classes, training.n_groups)[0]
+    if groups is not None:
+        groups = np.asarray(collected(groups))
+        groups = groups if np.ndim(sample_weight) == 0 else groups[np.asarray(sample_weight) > 0]
+        groups = read_labels(groups, training.table.n_rows, "groups")[1]
+    return classes, training, groups
 
 
 def _renumbered(labels: Ints, places: NDArray[Any]) -> Ints:

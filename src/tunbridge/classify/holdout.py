@@ -48,7 +48,7 @@ class Holdout:
     @classmethod
     def of(cls, training: Training, groups: Ints | None, rng: np.random.Generator) -> Self:
         ragged = isinstance(training.table, Sequences)
-        rows = np.arange(len(training.labels)) if ragged else standard_sample(training, MOST_ROWS)
+        rows = np.arange(training.table.n_rows) if ragged else standard_sample(training, MOST_ROWS)
         sample = training.take(rows)
         if groups is None and not ragged:
             cells, complete = _cells(sample.table)

@@ -13,6 +13,7 @@ from tunbridge.classify.decisions import class_places
 from tunbridge.classify.held_out import HeldOut, Scored, cross_scored
 from tunbridge.classify.rule import BayesRule
 from tunbridge.classify.surprise import Surprise, novelties
+from tunbridge.data.pieces import by_partition
 from tunbridge.data.table import Table
 from tunbridge.densities.family import Fit
 from tunbridge.densities.reserve import Reserve
@@ -144,16 +145,19 @@ class OpenSet(BayesRule):
             lambda block, novel: held_out.strangeness_of(block, novel, surprise(block, novel)),
         )
 
+    @by_partition
     def is_outlier(self, X: Any, alpha: float = 0.05) -> NDArray[np.bool_]:
         """Whether each row is strange to every class. A share `alpha` of ordinary rows are."""
         strangeness = self._strangeness(X)
         return self._required_held_out().strangeness.rejects(strangeness, alpha)
 
+    @by_partition
     def outlier_p_value(self, X: Any) -> Floats:
         """The share of ordinary rows that are at least as strange as each row."""
         strangeness = self._strangeness(X)
         return self._required_held_out().strangeness.p_values(strangeness)
 
+    @by_partition
     def predict_set(self, X: Any, alpha: float = 0.1) -> NDArray[np.bool_]:
         """Rows by classes: whether the class is in the row's set.
 
@@ -167,6 +171,7 @@ class OpenSet(BayesRule):
             )
         return ~doubts.rejects(-self._log_posterior(table, None), alpha)
 
+    @by_partition
     def outsider_proba(self, X: Any, class_prior: Any = None) -> Floats:
         """The probability that each row is of none of the classes."""
         return expit(self._outsider_log_odds(self._encode(X), class_prior))

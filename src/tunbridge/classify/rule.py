@@ -9,11 +9,13 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import log_softmax, xlogy
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 
 from tunbridge.classify.calibration import Calibration
 from tunbridge.classify.decisions import checked_costs, checked_prior, class_place
 from tunbridge.classify.evidence import column_evidence
 from tunbridge.data.decoding import decode
+from tunbridge.data.pieces import by_partition, collected
 from tunbridge.data.table import Table
 from tunbridge.densities.base import Density, TableModel, checked_log_densities
 from tunbridge.densities.family import Components
@@ -57,6 +59,7 @@ class BayesRule(ClassifierMixin, TableModel):
         schema = self._fitted.schema
         return self.density_.encode(X, schema, type(self).__name__)
 
+    @by_partition
     def predict_proba(self, X: Any, class_prior: Any = None) -> Floats:
         """Rows by classes, in the order of `classes_`. `class_prior` replaces the fitted prior."""
         table = self._encode(X)
@@ -64,6 +67,7 @@ class BayesRule(ClassifierMixin, TableModel):
         known = self._log_known(table, class_prior)
         return found if known is None else found * np.exp(known)[:, None]
 
+    @by_partition
     def predict(self, X: Any, costs: Any = None, class_prior: Any = None) -> NDArray[Any]:
         """The most probable class or, given `costs`, the one of least expected cost.
 
@@ -78,11 +82,17 @@ class BayesRule(ClassifierMixin, TableModel):
 
         return self.classes_[self._map_posterior(table, class_prior, decide)]
 
+    @by_partition
     def predict_log_proba(self, X: Any, class_prior: Any = None) -> Floats:
         """The log of `predict_proba`, exact where a probability is too small for a float."""
         table = self._encode(X)
         found, known = self._log_posterior(table, class_prior), self._log_known(table, class_prior)
         return found if known is None else found + known[:, None]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows that are classified rightly."""
+        truth, found, weights = map(collected, (y, self.predict(X), sample_weight))
+        return float(accuracy_score(truth, found, sample_weight=weights))
 
     def _log_known(self, table: Table, class_prior: Any) -> Floats | None:
         """The log probability that each row is of any of the classes; None where that is sure."""
@@ -96,12 +106,14 @@ class BayesRule(ClassifierMixin, TableModel):
 
         return self._deciders.map_scores(table, finish)
 
+    @by_partition
     def class_log_likelihood(self, X: Any) -> Floats:
         """Rows by classes: log p(row | class), before any prior or calibration."""
         table = self._encode(X)
         found = self.fit_.components.map_scores(table, lambda scores, _: scores.T, base=True)
         return checked_log_densities(table, found)
 
+    @by_partition
     def score_samples(self, X: Any) -> Floats:
         """The log density of each row, classes summed out. Low values are unusual rows."""
         table, log_prior = self._encode(X), self._log_prior(None)

@@ -34,6 +34,7 @@ def classify(
     save: Path | None = None,
     report: Path | None = None,
     seed: int | None = None,
+    scheduler: str | None = None,
     json: bool = False,
 ) -> None:
     """Fit a calibrated Bayes classifier to a table, and show how well it does.
@@ -41,7 +42,7 @@ def classify(
     Parameters
     ----------
     file
-        CSV, TSV or JSON Lines (plain or gzipped), Parquet or xlsx.
+        CSV, TSV or JSON Lines (plain or gzipped), Parquet, a folder of Parquet files, or xlsx.
     target
         The column of classes.
     ignore
@@ -63,6 +64,8 @@ def classify(
         Where to write an HTML report.
     seed
         Seeds the search. Results are repeatable without it.
+    scheduler
+        The address of a Dask scheduler, whose workers can read the file at the same path.
     json
         Print the results as JSON.
     """
@@ -75,28 +78,38 @@ def classify(
         typed_as,
         typed_for,
     )
+    from tunbridge.cli.tables import opened
     from tunbridge.data.files import read_cells
 
     check_outputs([save, report], [file, test])
-    cells = read_cells(file, sheet)
-    target_name = column_named(cells, target, "--target")
-    kinds = kinds_named(cells, kind or [])
-    kinds |= dict.fromkeys(columns_named(cells, ignore or [], "--ignore"), "ignore")
-    group_name = None if group is None else column_named(cells, group, "--group")
-    if group_name is not None:
-        kinds[group_name] = "ignore"
-    if target_name in kinds:
-        raise InputError(f"{target_name!r} is the target, so no other option can name it.")
+    with opened(file, sheet, scheduler) as table:
+        cells = table.cells
+        target_name = column_named(cells, target, "--target")
+        kinds = kinds_named(cells, kind or [])
+        kinds |= dict.fromkeys(columns_named(cells, ignore or [], "--ignore"), "ignore")
+        group_name = None if group is None else column_named(cells, group, "--group")
+        if group_name is not None:
+            kinds[group_name] = "ignore"
+        if target_name in kinds:
+            raise InputError(f"{target_name!r} is the target, so no other option can name it.")
 
-    X, y = labelled(cells, typed_as(kinds, cells, decimal), target_name)
-    groups = None if group_name is None else cells.labels(group_name)[X.index]
-    if groups is not None and groups.isna().any():
-        raise InputError(
-            f"Column {group_name!r}, row {groups.isna().idxmax()}: the group is blank."
+        X, y = labelled(cells, typed_as(kinds, cells, decimal), target_name)
+        groups = None if group_name is None else cells.labels(group_name)[X.index]
+        if groups is not None and groups.isna().any():
+            raise InputError(
+                f"Column {group_name!r}, row {groups.isna().idxmax()}: the group is blank."
+            )
+        _require_classes(X, y)
+        test_cells = test and read_cells(test, sheet if test.suffix == file.suffix else None)
+        every_X, every_y = table.like(X, y, decimal)
+        every_group = (
+            groups
+            if table.chunks is None or groups is None
+            else every_X.map(lambda own: own[group_name])
         )
-    _require_classes(X, y)
-    test_cells = test and read_cells(test, sheet if test.suffix == file.suffix else None)
-    model = tb.BayesClassifier(columns=kinds or None, random_state=seed).fit(X, y, groups)
+        model = tb.BayesClassifier(columns=kinds or None, random_state=seed).fit(
+            every_X, every_y, every_group
+        )
 
     tested = []
     if test_cells:
@@ -138,6 +151,7 @@ def show(
     """Save, report and print a fitted model. Cross-validation is the first of `evaluations`."""
     from tunbridge.reporting.words import describe
 
+    n_rows = round(model.class_count_.sum())
     if save:
         tb.save(model, save)
         say(f"Saved the model to {save}")
@@ -149,14 +163,14 @@ def show(
     if json:
         about = {
             "target": y.name,
-            "rows": len(y),
+            "rows": n_rows,
             "columns": model.columns_,
             "model": describe(model),
         }
         test = {"test": _as_json(evaluations[1])} if evaluations[1:] else {}
         print_json(about | _as_json(evaluations[0]) | test)
         return
-    print(printable(f"Classifying {title}: {len(y):,} rows, {len(model.classes_)} classes"))
+    print(printable(f"Classifying {title}: {n_rows:,} rows, {len(model.classes_)} classes"))
     print_columns(model.columns_)
     print(f"\nModel: {describe(model)}")
     for evaluation in evaluations:

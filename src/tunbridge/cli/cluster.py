@@ -34,6 +34,7 @@ def cluster(
     save: Path | None = None,
     report: Path | None = None,
     seed: int | None = None,
+    scheduler: str | None = None,
     json: bool = False,
 ) -> None:
     """Find clusters in a table of numbers, labels and text, and describe them.
@@ -41,7 +42,7 @@ def cluster(
     Parameters
     ----------
     file
-        CSV, TSV or JSON Lines (plain or gzipped), Parquet or xlsx.
+        CSV, TSV or JSON Lines (plain or gzipped), Parquet, a folder of Parquet files, or xlsx.
     clusters
         How many. The default is the number that the data support.
     covariance
@@ -66,56 +67,64 @@ def cluster(
         Where to write an HTML report, with a plot of the clusters.
     seed
         Seeds the starts. Results are repeatable without it.
+    scheduler
+        The address of a Dask scheduler, whose workers can read the file at the same path.
     json
         Print the results as JSON.
     """
-    from tunbridge.cli.columns import columns_named, kept_columns, kinds_named, typed_as
-    from tunbridge.cli.predictions import Predictions
-    from tunbridge.data.files import read_cells
+    from tunbridge.cli.columns import columns_named, kept_columns, kinds_named, typed_as, typed_for
+    from tunbridge.cli.predictions import Predictions, write_answers
+    from tunbridge.cli.tables import opened
 
     check_outputs([out, save, report], [file])
     if keep and not out:
         raise InputError("--keep copies columns into --out, so give --out too.")
-    cells = read_cells(file, sheet)
-    kinds = kinds_named(cells, kind or [])
-    kinds |= dict.fromkeys(columns_named(cells, ignore or [], "--ignore"), "ignore")
-    kept, X = kept_columns(cells, keep or []) if out else None, typed_as(kinds, cells, decimal)
-    model = tb.Mixture(
-        "auto" if clusters is None else clusters,
-        tb.Mixed(covariance, kinds or None),
-        method=method or ("variational" if clusters is None else "em"),
-        random_state=seed,
-    )
-    with reworded(_OPTIONS):
-        model.fit(X)
-    schema = model.fit_.schema
-    if all(map(schema.is_unused, range(schema.width))):
-        raise InputError(
-            "No column is left to cluster by: each is ignored, constant or an identifier."
+    with opened(file, sheet, scheduler) as table:
+        cells = table.cells
+        kinds = kinds_named(cells, kind or [])
+        kinds |= dict.fromkeys(columns_named(cells, ignore or [], "--ignore"), "ignore")
+        columns_named(cells, keep or [], "--keep")
+        X = typed_as(kinds, cells, decimal)
+        model = tb.Mixture(
+            "auto" if clusters is None else clusters,
+            tb.Mixed(covariance, kinds or None),
+            method=method or ("variational" if clusters is None else "em"),
+            random_state=seed,
         )
+        with reworded(_OPTIONS):
+            model.fit(table.like(X, None, decimal)[0])
+        schema = model.fit_.schema
+        if all(map(schema.is_unused, range(schema.width))):
+            raise InputError(
+                "No column is left to cluster by: each is ignored, constant or an identifier."
+            )
 
-    shares = model.predict_proba(X)
-    if save:
-        tb.save(model, save)
-        say(f"Saved the model to {save}")
-    if report:
-        tb.report(model, report, X, title=f"Clusters in {file.name}")
-        say(f"Wrote the report to {report}")
-    if out:
-        Predictions.of_clusters(kept, shares).write(out)
-    _show(model, X, shares, file, json)
+        def answer(own: Any) -> Predictions:
+            shares = model.predict_proba(typed_for(model, own, decimal))
+            return Predictions.of_clusters(kept_columns(own, keep or []), shares)
+
+        if save:
+            tb.save(model, save)
+            say(f"Saved the model to {save}")
+        if report:
+            tb.report(model, report, X, title=f"Clusters in {file.name}")
+            say(f"Wrote the report to {report}")
+        if out:
+            write_answers(table, answer, out)
+        _show(model, X, table.n_rows, file, json)
 
 
-def _show(model: "tb.Mixture", X: Any, shares: Any, file: Path, json: bool) -> None:
+def _show(model: "tb.Mixture", X: Any, n_rows: int, file: Path, json: bool) -> None:
     from tunbridge.reporting.profiles import profiles
     from tunbridge.reporting.words import counted, describe
 
+    shares = model.predict_proba(X)
     n_used = int((shares.sum(axis=0) >= 0.5).sum())
     sureness = float(shares.max(axis=1).mean())
     if json:
         print_json(
             {
-                "rows": len(X),
+                "rows": n_rows,
                 "columns": model.columns_,
                 "model": describe(model),
                 "n_clusters": n_used,
@@ -123,12 +132,12 @@ def _show(model: "tb.Mixture", X: Any, shares: Any, file: Path, json: bool) -> N
                 "weights": model.weights_.tolist(),
                 "log_density": model.score(X),
                 "sureness": sureness,
-                "clusters": shares.argmax(axis=1).tolist(),
+                "clusters": shares.argmax(axis=1).tolist() if len(X) == n_rows else None,
             }
         )
         return
     found = counted(n_used, "cluster")
-    print(printable(f"Clustering {file.name}: {counted(len(X), 'row')}, {found}"))
+    print(printable(f"Clustering {file.name}: {counted(n_rows, 'row')}, {found}"))
     print_columns(model.columns_)
     print(f"\nModel: {describe(model)}")
     print(f"A row's likeliest cluster has probability {sureness:.1%} on average.")

@@ -31,8 +31,9 @@ def columns_named(cells: FileCells, names: Iterable[str], option: str) -> list[H
 
 def kept_columns(cells: FileCells, keep: list[str]) -> pd.DataFrame:
     """The columns of `--keep`, for every row that will get an answer."""
-    if skipped := cells.frame.index[-1] - len(cells.frame):
-        first = next(row for row, own in enumerate(cells.frame.index, start=1) if row != own)
+    index = cells.frame.index
+    if skipped := index[-1] - cells.n_before - len(index):
+        first = next(row for row, own in enumerate(index, cells.n_before + 1) if row != own)
         warn(DataNotice(f"{skipped:,} empty or heading rows get no prediction, from row {first}."))
     return cells.frame[list(dict.fromkeys(columns_named(cells, keep, "--keep")))]
 

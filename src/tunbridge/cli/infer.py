@@ -33,6 +33,7 @@ def infer(
     save: Path | None = None,
     report: Path | None = None,
     seed: int | None = None,
+    scheduler: str | None = None,
     json: bool = False,
 ) -> None:
     """Run a probabilistic program on data, and summarise its posterior.
@@ -63,10 +64,13 @@ def infer(
         Where to write an HTML report.
     seed
         Seeds the sampler. Results are repeatable without it.
+    scheduler
+        The address of a Dask scheduler, on whose workers the chains of nuts or hmc run.
     json
         Print the results as JSON.
     """
     from tunbridge.cli.arguments import arguments_for
+    from tunbridge.cli.tables import connected
 
     check_outputs([save, report], [file, data])
     settings: dict[str, Any] = {
@@ -77,7 +81,9 @@ def infer(
     }
     settings |= {"random_state": seed} | options_named(option or [])
     try:
-        with contextlib.redirect_stdout(sys.stderr):  # the program may print
+        # The program may print.
+        with connected(scheduler) as client, contextlib.redirect_stdout(sys.stderr):
+            settings |= {"executor": client.get_executor()} if client else {}
             program = _program(file, function)
             posterior = tb.infer(
                 program, kwargs=arguments_for(program, data, ignore or []), **settings

@@ -35,6 +35,7 @@ def predict(
     sheet: str | None = None,
     decimal: Literal[".", ","] | None = None,
     out: Path | None = None,
+    scheduler: str | None = None,
     json: bool = False,
 ) -> None:
     """Write a model's prediction for each row, as CSV.
@@ -76,12 +77,14 @@ def predict(
         The decimal mark, where the file does not show it.
     out
         Where to write, instead of standard output.
+    scheduler
+        The address of a Dask scheduler, whose workers can read the file at the same path.
     json
         Write JSON instead of CSV.
     """
-    from tunbridge.cli.columns import kept_columns
+    from tunbridge.cli.predictions import write_answers
     from tunbridge.cli.steps import Roles, read_steps
-    from tunbridge.data.files import read_cells
+    from tunbridge.cli.tables import opened
     from tunbridge.networks.formats import is_network_file
 
     out = None if out == Path("-") else out
@@ -105,7 +108,8 @@ def predict(
         for option in (option for option in own if own[option] is not None and owners != kind):
             raise InputError(f"{option} is for {owners}, and {model} is not one.")
 
-    found: Predictions | Figures
+    if scheduler is not None and kind in ("models of sequences", "topic models"):
+        raise InputError(f"--scheduler is not for {kind}.")
     if kind == "models of sequences":
         from tunbridge.cli.step_predictions import predict_for_steps
 
@@ -116,24 +120,33 @@ def predict(
     if kind == "topic models":
         predict_topics(fitted, file, text, keep or [], sheet).write(out, json)
         return
-    cells = read_cells(file, sheet)
-    kept = kept_columns(cells, keep or [])
     if kind == "networks":
         from tunbridge.cli.network_inputs import require_tables
-        from tunbridge.cli.network_predictions import predict_by_network
 
-        found = predict_by_network(require_tables(fitted, model), cells, target, kept, decimal)
-    elif kind == "retention models":
-        from tunbridge.cli.risk_predictions import predict_risks
+        require_tables(fitted, model)
 
-        found = predict_risks(fitted, cells, horizon, given, kept, decimal)
-    elif kind == "regressions":
-        from tunbridge.cli.regression_predictions import predict_by_regression
+    def answer(cells: "FileCells") -> "Predictions | Figures":
+        from tunbridge.cli.columns import kept_columns
 
-        found = predict_by_regression(fitted, cells, 0.9 if level is None else level, kept, decimal)
-    else:
-        found = _predict_for_rows(fitted, cells, kept, decimal, alpha)
-    found.write(out, json)
+        kept = kept_columns(cells, keep or [])
+        if kind == "networks":
+            from tunbridge.cli.network_predictions import predict_by_network
+
+            return predict_by_network(fitted, cells, target, kept, decimal)
+        if kind == "retention models":
+            from tunbridge.cli.risk_predictions import predict_risks
+
+            return predict_risks(fitted, cells, horizon, given, kept, decimal)
+        if kind == "regressions":
+            from tunbridge.cli.regression_predictions import predict_by_regression
+
+            return predict_by_regression(
+                fitted, cells, 0.9 if level is None else level, kept, decimal
+            )
+        return _predict_for_rows(fitted, cells, kept, decimal, alpha)
+
+    with opened(file, sheet, scheduler) as table:
+        write_answers(table, answer, out, json)
 
 
 def _kind_of(fitted: Any, file: Path) -> str:

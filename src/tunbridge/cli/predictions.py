@@ -5,6 +5,7 @@ import io
 import json
 import re
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,8 +16,11 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from numpy.typing import NDArray
 
+from tunbridge.cli.tables import FileTable
 from tunbridge.cli.terminal import say
+from tunbridge.data.cells import FileCells
 from tunbridge.runtime.atomic import write_atomically
+from tunbridge.runtime.errors import InputError
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@](?!\d*\.?\d*$)")
 
@@ -36,7 +40,7 @@ class Predictions(NamedTuple):
         return cls(kept, np.arange(shares.shape[1]), shares.argmax(axis=1), shares)
 
     def write(self, out: Path | None, as_json: bool = False) -> None:
-        content = self._json() if as_json else as_csv(self._frame())
+        content = self._json() if as_json else as_csv(self.frame())
         _deliver(content, out, len(self.kept), "states" if self.of_states else "predictions")
 
     def _json(self) -> bytes:
@@ -48,7 +52,7 @@ class Predictions(NamedTuple):
         flags = {} if self.outliers is None else {"outliers": self.outliers.tolist()}
         return _as_json(result | flags, self.kept)
 
-    def _frame(self) -> pd.DataFrame:
+    def frame(self) -> pd.DataFrame:
         index, labels = self.kept.index, pd.Series(self.labels)
         heading = "prediction"
         if self.of_states:
@@ -71,9 +75,35 @@ class Figures(NamedTuple):
             listed = {"predictions" if n == "prediction" else n: own for n, own in listed.items()}
             content = _as_json(listed, self.kept)
         else:
-            answers = pd.DataFrame(self.columns, self.kept.index)
-            content = as_csv(pd.concat([self.kept, answers], axis=1))
+            content = as_csv(self.frame())
         _deliver(content, out, len(self.kept), "predictions")
+
+    def frame(self) -> pd.DataFrame:
+        return pd.concat([self.kept, pd.DataFrame(self.columns, self.kept.index)], axis=1)
+
+
+def write_answers(
+    table: FileTable,
+    answer: Callable[[FileCells], Predictions | Figures],
+    out: Path | None,
+    as_json: bool = False,
+) -> None:
+    """A chunk at a time, if the table is in chunks."""
+    if table.chunks is None:
+        answer(table.cells).write(out, as_json)
+        return
+    if as_json:
+        raise InputError("--json is for a table that is read whole. Leave it out, to write CSV.")
+
+    def rows(cells: FileCells, place: int) -> bytes:
+        return as_csv(answer(cells).frame(), not place) if len(cells.frame) else b""
+
+    contents = table.chunks.map(rows, range(len(table.chunks))).computed()
+    if out:
+        write_atomically(out, contents)
+        say(f"Wrote the predictions to {out}")
+    else:
+        sys.stdout.buffer.writelines(contents)
 
 
 def _deliver(content: bytes, out: Path | None, count: int, what: str) -> None:
@@ -94,7 +124,7 @@ def _inert(value: Any) -> Any:
     return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
 
 
-def as_csv(frame: Any) -> bytes:
+def as_csv(frame: Any, headed: bool = True) -> bytes:
     def cells(column: Any) -> Any:
         if column.dtype.kind in "fiu":
             return pa.array(column, from_pandas=True)
@@ -112,4 +142,4 @@ def as_csv(frame: Any) -> bytes:
         include_header=False, quoting_style="needed" if quoted else "none"
     )
     pyarrow.csv.write_csv(pa.table(columns, list(map(str, range(len(columns))))), sink, options)
-    return header.getvalue().encode() + sink.getvalue()
+    return header.getvalue().encode() * headed + sink.getvalue()

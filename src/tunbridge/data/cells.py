@@ -26,6 +26,8 @@ class FileCells:
     """Whether the format has types of its own, so that text is meant as text."""
     native_numbers: Collection[Hashable] = ()
     """Columns spelled from a workbook's own numbers, where a point is always the decimal mark."""
+    n_before: int = 0
+    """The rows of the file that come before these, if they are a chunk of it."""
 
     def typed(self, decimal: str | None = None, as_text: Collection[Hashable] = ()) -> pd.DataFrame:
         """Numbers for the text columns that hold nothing else, and tidy labels for the rest."""

@@ -21,6 +21,22 @@ _SEPARATORS = "\t;|,"  # a comma is the likeliest to stand in ordinary text, so 
 
 
 def read_delimited(text: str) -> FileCells:
+    if (layout := _layout(text)) is None:
+        return FileCells(pd.DataFrame())
+    header, separator, width, quoting = layout
+    return FileCells(
+        tidy_sheet(_parse(text, header.start, separator, width, quoting).columns), separator
+    )
+
+
+def header_of(text: str) -> tuple[str, int]:
+    """The header's own text, and the number of the line on which it stands."""
+    header = (_layout(text) or [slice(0, 0)])[0]
+    return text[header], _line_at(text, header.start)
+
+
+def _layout(text: str) -> tuple[slice, str, int, bool] | None:
+    """Where the header is, the separator, the number of columns, and whether quotes are such."""
     if "\0" in text:
         raise InputError("it holds NUL bytes, so it is not UTF-8 text. Save it as 'CSV UTF-8'.")
     layouts = {separator: _first_rows(text, separator, True) for separator in _SEPARATORS}
@@ -28,13 +44,11 @@ def read_delimited(text: str) -> FileCells:
     separator = max(regularity, key=regularity.__getitem__) if any(regularity.values()) else ","
     quoting = _quotes_are_sound(text, separator)
     rows, starts = layouts[separator] if quoting else _first_rows(text, separator, False)
-    top = header_row(rows)
-    if top is None:
-        return FileCells(pd.DataFrame())
+    if (top := header_row(rows)) is None:
+        return None
     if len(rows[top]) > MOST_COLUMNS:
         raise InputError(f"it has more than {MOST_COLUMNS:,} columns, which is the limit.")
-    table = _parse(text, starts[top], separator, len(rows[top]), quoting)
-    return FileCells(tidy_sheet(table.columns), separator)
+    return slice(starts[top], starts[top + 1]), separator, len(rows[top]), quoting
 
 
 def _line_at(text: str, position: int) -> int:

@@ -24,6 +24,16 @@ from tunbridge.runtime.settings import one_of
 
 MOST_BYTES = 2**31  # after decompression
 MOST_CELLS = 10**9
+RECORDS = "lines of JSON"
+_FORMATS = {
+    ".parquet": "parquet",
+    ".pq": "parquet",
+    ".xlsx": "workbook",
+    ".xlsm": "workbook",
+    ".jsonl": RECORDS,
+    ".ndjson": RECORDS,
+    ".json": "JSON",
+}
 _OTHER_FORMATS = {".xls", ".xlsb", ".ods", ".zip", ".bz2", ".xz", ".zst", ".tb", ".feather", ".pkl"}
 
 
@@ -46,21 +56,30 @@ def read_cells(path: PathLike, sheet: str | None = None, timed: bool = False) ->
     sheet's blank rows keep their numbers.
     """
     file = Path(path)
-    suffix = Path(file.name.lower().removesuffix(".gz").removesuffix(".gzip")).suffix
     with reading(file):
-        if suffix in _OTHER_FORMATS:
-            raise InputError("save it as CSV (plain or gzipped), Parquet, JSON Lines or xlsx.")
-        if suffix in (".parquet", ".pq"):
-            cells = _read_parquet(file, timed)
-        elif suffix in (".xlsx", ".xlsm"):
-            cells = _read_workbook(file, sheet, timed)
-        elif suffix in (".jsonl", ".ndjson", ".json"):
-            cells = _read_records(text_of(file))
-        else:
-            cells = read_delimited(text_of(file))
+        match format_of(file):
+            case "other":
+                raise InputError("save it as CSV (plain or gzipped), Parquet, JSON Lines or xlsx.")
+            case "parquet":
+                cells = _read_parquet(file, timed)
+            case "workbook":
+                cells = _read_workbook(file, sheet, timed)
+            case "text":
+                cells = read_delimited(text_of(file))
+            case _:
+                cells = read_records(text_of(file))
     if cells.frame.empty:
         raise InputError(f"{file} has no rows of data.")
     return cells
+
+
+def format_of(file: Path) -> str:
+    suffix = Path(file.name.lower().removesuffix(".gz").removesuffix(".gzip")).suffix
+    return "other" if suffix in _OTHER_FORMATS else _FORMATS.get(suffix, "text")
+
+
+def is_gzipped(file: Path) -> bool:
+    return file.suffix.lower() in (".gz", ".gzip")
 
 
 @contextlib.contextmanager
@@ -87,7 +106,7 @@ def _require_within(amount: int, limit: int, what: str) -> None:
 def text_of(file: Path) -> str:
     _require_within(file.stat().st_size, MOST_BYTES, "bytes")
     content = bytearray()
-    compression = "gzip" if file.suffix.lower() in (".gz", ".gzip") else None
+    compression = "gzip" if is_gzipped(file) else None
     with file.open("rb") as raw, pa.input_stream(raw, compression=compression) as stream:
         while chunk := stream.read(2**24):
             content += chunk
@@ -105,7 +124,11 @@ def _read_parquet(file: Path, timed: bool) -> FileCells:
         n_rows, width = parquet.metadata.num_rows, parquet.metadata.num_columns
         _require_within(width, MOST_COLUMNS, "columns")
         _require_within(n_rows * width, MOST_CELLS, "cells")
-        frame = parquet.read().to_pandas(integer_object_nulls=True)
+        return stored_cells(parquet.read(), timed)
+
+
+def stored_cells(table: pa.Table, timed: bool) -> FileCells:
+    frame = table.to_pandas(integer_object_nulls=True)
     if frame.columns.has_duplicates:
         raise InputError(
             f"more than one column is named {frame.columns[frame.columns.duplicated()][0]!r}."
@@ -115,7 +138,7 @@ def _read_parquet(file: Path, timed: bool) -> FileCells:
     return FileCells(_numbered(frame.reset_index(drop=not kept)), stored_types=True)
 
 
-def _read_records(text: str) -> FileCells:
+def read_records(text: str) -> FileCells:
     rows = list(_records(text))
     width = len(set().union(*rows))
     _require_within(width, MOST_COLUMNS, "columns")

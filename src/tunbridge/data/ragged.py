@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from tunbridge.data.pieces import collected
 from tunbridge.data.sequences import Bounds, bounds_of, split, steps_of
 from tunbridge.data.source import Source, read
 from tunbridge.runtime.errors import InputError, quoted
@@ -73,6 +74,7 @@ def read_sequences(
     """Open any supported input. `width` is the number of columns, where a model knows it."""
     if isinstance(X, Ragged):
         return X
+    X, lengths = collected(X), collected(lengths)
     if getattr(X, "ndim", 0) == 3 and lengths is None:
         n_sequences, length, n_columns = X.shape
         steps = read(np.asanyarray(X).reshape(n_sequences * length, n_columns))

@@ -11,6 +11,7 @@ import pandas as pd
 import scipy.sparse
 from numpy.typing import NDArray
 
+from tunbridge.data.pieces import collected, is_spread
 from tunbridge.runtime.errors import InputError, quoted
 
 NUMERIC = "fiub"
@@ -103,6 +104,8 @@ def read(X: Any) -> Source:
         return _from_pandas(frame_of_mapping(X))
     if isinstance(X, list) and X and all(isinstance(row, dict) for row in X):
         return _from_pandas(pd.DataFrame(X))
+    if is_spread(X):
+        return read(collected(X))
     if hasattr(X, "__arrow_c_stream__"):
         return _from_other_frame(X)
     return _from_array(X)

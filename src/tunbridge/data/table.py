@@ -12,7 +12,7 @@ from tunbridge.data.schema import Form, Kind, Schema
 from tunbridge.data.source import Source
 from tunbridge.runtime.errors import InputError
 from tunbridge.runtime.kernel import Floats, Rows
-from tunbridge.runtime.threads import for_each, spans
+from tunbridge.runtime.threads import for_each, in_parallel, spans
 
 _BLOCK_CELLS = 2**19
 _BLOCK_SCORES = 2**16
@@ -103,6 +103,11 @@ class Table:
         """The array of one form, or None."""
         forms = [part.form for part in self.schema.parts]
         return self.parts[forms.index(form)] if form in forms else None
+
+    def has_gaps(self) -> bool:
+        """Whether any number is missing."""
+        reals = self.part(Form.REALS)
+        return any(in_parallel(lambda rows: np.isnan(reals[rows]).any(), self.spans()))
 
     def log_jacobian(self) -> Floats | float:
         """What turns a block's density of logged columns into a density of the user's columns."""

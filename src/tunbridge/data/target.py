@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from sklearn.exceptions import DataConversionWarning
 
 from tunbridge.data.levels import in_order
+from tunbridge.data.pieces import collected
 from tunbridge.runtime.errors import InputError, quoted, warn
 from tunbridge.runtime.kernel import Floats, Ints
 
@@ -79,7 +80,7 @@ def read_values(values: Any, n_rows: int, name: str = "y") -> Floats:
     if getattr(getattr(values, "dtype", None), "kind", "") == "c":
         raise InputError(f"Complex data not supported: {name}.")
     try:
-        array = np.asarray(values)
+        array = np.asarray(collected(values))
         array = array.astype(
             np.float64, casting="same_kind" if array.dtype.kind in "cmM" else "unsafe"
         )
@@ -116,7 +117,7 @@ def as_flat(array: NDArray[Any], name: str) -> NDArray[Any]:
 
 
 def _as_vector(labels: Any, name: str) -> NDArray[Any]:
-    array = np.asarray(labels)
+    array = np.asarray(collected(labels))
     if array.dtype.kind == "U" and isinstance(labels, list | tuple):
         kept = np.asarray(labels, dtype=object)  # NumPy would turn 1 and NaN into text
         array = array if pd.api.types.infer_dtype(kept.ravel(), skipna=False) == "string" else kept

@@ -14,6 +14,7 @@ from sklearn.exceptions import NotFittedError
 from tunbridge.data.decoding import decode
 from tunbridge.data.encoding import aligned, encode, learn
 from tunbridge.data.kinds import ColumnKinds
+from tunbridge.data.pieces import by_partition, collected, is_spread
 from tunbridge.data.schema import Schema
 from tunbridge.data.source import read
 from tunbridge.data.table import Table
@@ -21,6 +22,7 @@ from tunbridge.densities.adaptation import RELEVANCE, adapted
 from tunbridge.densities.family import Family, Fit
 from tunbridge.densities.mixing import MixtureFamily
 from tunbridge.densities.product import Products
+from tunbridge.densities.spread import SpreadTraining
 from tunbridge.densities.training import Training, weighted_rows
 from tunbridge.densities.unlabelled import PartlyLabelled
 from tunbridge.dist.base import Distribution
@@ -93,6 +95,17 @@ def checked_log_densities(table: Table, log_densities: Floats) -> Floats:
         table.require_finite()
         log_densities[np.isnan(log_densities)] = -np.inf  # a distance overflowed
     return log_densities
+
+
+def mean_score(model: Any, X: Any, sample_weight: ArrayLike | None) -> float:
+    if is_spread(X):
+        return float(
+            np.average(collected(model.score_samples(X)), weights=collected(sample_weight))
+        )
+    source, weights, _ = weighted_rows(read(X), sample_weight)
+    if source.n_rows == 0:
+        raise InputError("X has no rows.")
+    return float(np.average(model.score_samples(source), weights=weights))
 
 
 def warn_if_singular(fit: Fit) -> None:
@@ -178,9 +191,15 @@ class Density(DensityMixin, TableModel, ABC):
 
     def fit(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
         """Learn from the rows of `X`. A weight of 2 counts as the row twice. `y` is not used."""
-        source, weights, _ = weighted_rows(read(X), sample_weight)
-        table = self.training_table(source, float(weights.sum()))
-        fit = self.learn(Training.ungrouped(table, weights))
+        training: Training
+        if is_spread(X):
+            training = SpreadTraining.of(self, X, None, sample_weight)
+        else:
+            source, weights, _ = weighted_rows(read(X), sample_weight)
+            training = Training.ungrouped(
+                self.training_table(source, float(weights.sum())), weights
+            )
+        fit = self.learn(training)
         warn_if_singular(fit)
         self.fit_ = fit
         return self
@@ -205,6 +224,7 @@ class Density(DensityMixin, TableModel, ABC):
         adapted_density.fit_ = adapted(self.fit_, rows, np.ones(1), method, relevance)[0]
         return adapted_density
 
+    @by_partition
     def score_samples(self, X: Any) -> Floats:
         """The log density of each row, missing cells summed out."""
         table = self._encode(X)
@@ -213,10 +233,7 @@ class Density(DensityMixin, TableModel, ABC):
 
     def score(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> float:
         """The mean log density of the rows."""
-        source, weights, _ = weighted_rows(read(X), sample_weight)
-        if source.n_rows == 0:
-            raise InputError("X has no rows.")
-        return float(np.average(self.score_samples(source), weights=weights))
+        return mean_score(self, X, sample_weight)
 
     def sample(self, n: int = 1, random_state: Seed = None) -> Any:
         """`n` new rows: a pandas frame if the columns have names, otherwise an array."""

@@ -156,8 +156,9 @@ class MixtureFamily(Family):
     def start(self, training: Training, rng: np.random.Generator) -> MixtureStatistics:
         """Split each group by k-means. Unless no group is split, the rows must be one block."""
         sizes = np.clip(training.group_sizes, 1, self.size).astype(np.int32)
-        labels = (np.cumsum(sizes) - sizes).astype(np.int32)[training.labels]
+        parts = training
         if (sizes > 1).any():
+            labels = (np.cumsum(sizes) - sizes).astype(np.int32)[training.labels]
             if "points" not in training.lookups:
                 training.lookups["points"] = as_points(training.table, training.weights)
             points, seed = training.lookups["points"], rng.integers(2**31)
@@ -169,7 +170,7 @@ class MixtureFamily(Family):
             for_each(
                 split, range(training.n_groups), threaded=training.pays_for_threads(sizes.max())
             )
-        parts = Training(training.table, labels, training.weights, int(sizes.sum()))
+            parts = Training(training.table, labels, training.weights, int(sizes.sum()))
         inner = self.inner.start(parts, rng)
         return MixtureStatistics(sizes, np.zeros(len(sizes)), parts.group_weights, inner)
 

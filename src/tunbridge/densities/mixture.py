@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from tunbridge.data.decoding import filled
 from tunbridge.data.kinds import ColumnKinds
+from tunbridge.data.pieces import by_partition, collected
 from tunbridge.data.schema import Form
 from tunbridge.data.source import read
 from tunbridge.data.table import Table
@@ -239,10 +240,12 @@ class Mixture(Density):
     def converged_(self) -> bool:
         return self._fitted.converged
 
+    @by_partition
     def predict_proba(self, X: Any) -> Floats:
         """Rows by components: the probability that the component made the row."""
         return self._map_shares(self._encode(X), lambda shares, _: shares.T)
 
+    @by_partition
     def predict(self, X: Any) -> NDArray[np.intp]:
         """Each row's most probable component."""
         return self._map_shares(self._encode(X), lambda shares, _: shares.argmax(axis=0))
@@ -252,7 +255,7 @@ class Mixture(Density):
 
     def bic(self, X: Any) -> float:
         """The Bayesian information criterion on `X`. Lower is better."""
-        scores = self.score_samples(X)
+        scores = collected(self.score_samples(X))
         return float(self._mixture.n_parameters * np.log(len(scores)) - 2 * scores.sum())
 
     def _map_shares(
@@ -358,6 +361,7 @@ class GaussianMixture(Mixture):
             return gaussians.covariances if shape == "full" else gaussians.covariances[0]
         return gaussians.variances.copy() if shape == "diag" else gaussians.variances.max(axis=1)
 
+    @by_partition
     def impute(self, X: Any) -> Any:
         """A copy of `X` with each missing cell at its expected value, given the rest of its row."""
         table = self._encode(X)

@@ -24,7 +24,6 @@ from tunbridge.dist.normal import LogNormal, Normal
 from tunbridge.dist.statistics import Counts, Moments, Statistics, ratio
 from tunbridge.runtime.errors import InputError
 from tunbridge.runtime.kernel import Floats, Ints
-from tunbridge.runtime.threads import in_parallel
 
 _FACTORS: dict[Form, type[Factor]] = {
     Form.REALS: DiagonalGaussians,
@@ -178,12 +177,9 @@ class ProductFamily(Family):
         return Products(len(statistics.weight), factors)
 
     def needs_em(self, training: Training) -> bool:
-        reals = training.table.part(Form.REALS)
-        if reals is None or not self._correlated:
+        if training.table.part(Form.REALS) is None or not self._correlated:
             return False
-        if isinstance(self.rules, TailRules):
-            return True
-        return any(in_parallel(lambda rows: np.isnan(reals[rows]).any(), training.table.spans()))
+        return isinstance(self.rules, TailRules) or training.table.has_gaps()
 
     def guarded(self, sample: Training) -> Self:
         """Floor the variances, so that no component gains by shrinking onto one rounded value."""

@@ -5,13 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import scipy.sparse
 
-from tunbridge.data.decoding import decode
-from tunbridge.data.encoding import encode
 from tunbridge.data.schema import Schema
-from tunbridge.data.sequences import Sequences, bounds_of
-from tunbridge.data.source import read
+from tunbridge.data.sequences import Sequences
+from tunbridge.data.stacking import stacked
 from tunbridge.data.table import Table
 from tunbridge.densities.training import Training
 from tunbridge.runtime.kernel import Floats, Ints
@@ -75,7 +72,8 @@ class Reserve:
                 )
             rows = _some(table.n_rows, own_rate, rng)
         if len(rows):
-            batches += (Batch.of(training, groups).take(rows, 1 / own_rate),)
+            batch = Batch.of(training.take(rows), None if groups is None else groups[rows])
+            batches += (batch._replace(copies=batch.copies / own_rate),)
         if len(batches) > _MOST_BATCHES:
             batches = (_joined(batches, table.schema),)
         return type(self)(batches, rate, n_seen)
@@ -102,24 +100,4 @@ def _some(count: int, share: float, rng: np.random.Generator) -> Any:
 
 def _joined(batches: Sequence[Batch], schema: Schema) -> Batch:
     tables, *others = zip(*batches, strict=True)
-    return Batch(_stacked(tables, schema), *map(np.concatenate, others))
-
-
-def _stacked(tables: Sequence[Any], schema: Schema) -> Table:
-    if isinstance(tables[0], Sequences):
-        bounds = bounds_of(np.concatenate([table.lengths for table in tables]))
-        return Sequences(_stacked([table.steps for table in tables], schema), bounds)
-    parts = [
-        scipy.sparse.vstack(own, "csr") if any(map(scipy.sparse.issparse, own)) else np.vstack(own)
-        for own in zip(*(_recoded(table, schema).parts for table in tables), strict=True)
-    ]
-    return Table(schema, sum(table.n_rows for table in tables), parts).take(slice(None))
-
-
-def _recoded(block: Table, schema: Schema) -> Table:
-    """Later batches may have brought new labels and words."""
-    if np.array_equal(block.schema.kinds, schema.kinds) and block.schema.levels == schema.levels:
-        return block
-    rows = decode(block)
-    rows = rows if schema.names is None else rows.reindex(columns=schema.names)
-    return encode(read(rows), schema, "the model").take(slice(None))
+    return Batch(stacked(tables, schema), *map(np.concatenate, others))

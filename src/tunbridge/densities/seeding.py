@@ -20,7 +20,7 @@ from tunbridge.densities.product import ProductFamily
 from tunbridge.densities.training import Training
 from tunbridge.dist.membership import Labels
 from tunbridge.dist.statistics import Counts, Moments, ratio
-from tunbridge.runtime.kernel import Floats, Ints
+from tunbridge.runtime.kernel import Floats, Ints, Longs
 from tunbridge.runtime.threads import for_each
 
 _MOST_INDICATORS = 256  # the commonest levels or words; the rest hardly move a distance
@@ -28,6 +28,7 @@ _N_BINS = 32
 _FARTHEST = 1e3
 _MOST_POINTS = 4096
 _LLOYD_STEPS = 10
+_MOST_SENT = 2**22
 
 
 def standard_sample(training: Training, most: int) -> NDArray[np.intp]:
@@ -35,11 +36,11 @@ def standard_sample(training: Training, most: int) -> NDArray[np.intp]:
 
     Groups keep their share of the sample, but small ones are kept whole.
     """
-    order = _standard_order(training)
+    order, sizes = _standard_order(training)
     if len(order) <= most:
         return order
-    sizes = training.group_sizes
-    quotas = np.minimum(sizes, np.maximum(sizes * most // len(order), most // len(sizes) + 1))
+    whole = training.group_sizes
+    quotas = np.minimum(sizes, np.maximum(whole * most // whole.sum(), most // len(sizes) + 1))
     evenly = [
         end - size + (2 * np.arange(quota) + 1) * size // (2 * max(quota, 1))
         for end, size, quota in zip(np.cumsum(sizes), sizes, quotas, strict=True)
@@ -47,30 +48,44 @@ def standard_sample(training: Training, most: int) -> NDArray[np.intp]:
     return order[np.concatenate(evenly)]
 
 
-def _standard_order(training: Training) -> NDArray[np.int64]:
-    """Group, fingerprint and row share one integer, so that sorting needs no second array."""
-    n_rows, fingerprint = training.table.n_rows, fingerprints(training)
+def _standard_order(training: Training) -> tuple[Longs, Longs]:
+    """The rows, and how many each group has. Very many that are in partitions are thinned.
+
+    Group, fingerprint and row share one integer, so that sorting needs no second array.
+    """
+    n_rows, n_groups, fingerprint = training.table.n_rows, training.n_groups, fingerprints(training)
     row_bits = n_rows.bit_length()
-    print_bits = min(63 - row_bits - training.n_groups.bit_length(), 50)
-    keys = np.empty(n_rows, np.int64)
+    print_bits = min(63 - row_bits - n_groups.bit_length(), 50)
+    group_starts = np.arange(n_groups + 1) << (print_bits + row_bits)
+    strides = 1 + training.group_sizes * n_groups // _MOST_SENT * (n_rows > _MOST_SENT)
 
-    def pack(rows: slice) -> None:
-        place = (0.5 + np.arctan(fingerprint(training.table.take(rows))) / 4) * 2**print_bits
-        leading = training.labels[rows].astype(np.int64) << print_bits | place.astype(np.int64)
-        keys[rows] = leading << row_bits | np.arange(rows.start, rows.stop)
+    def keys_of(part: Training, first: int) -> Longs:
+        keys = np.empty(part.table.n_rows, np.int64)
 
-    for_each(pack, training.table.spans(16))
-    keys.sort()
+        def pack(rows: slice) -> None:
+            place = (0.5 + np.arctan(fingerprint(part.table.take(rows))) / 4) * 2**print_bits
+            leading = part.labels[rows].astype(np.int64) << print_bits | place.astype(np.int64)
+            keys[rows] = leading << row_bits | np.arange(first + rows.start, first + rows.stop)
+
+        for_each(pack, part.table.spans(16))
+        keys.sort()
+        if len(keys) == n_rows:
+            return keys
+        groups = np.split(keys, keys.searchsorted(group_starts[1:-1]))
+        return np.concatenate([own[::stride] for own, stride in zip(groups, strides, strict=True)])
+
+    keys, *others = training.each_part(keys_of)
+    keys = np.sort(np.concatenate([keys, *others])) if others else keys
+    sizes = np.diff(keys.searchsorted(group_starts))
     keys &= (1 << row_bits) - 1
-    return keys
+    return keys, sizes
 
 
 def fingerprints(training: Training) -> Callable[[Table], Floats]:
     """One number a row, smooth in its cells and blind to the columns' order and units."""
-    table, schema = training.table, training.table.schema
-    everything = Training.ungrouped(table, training.weights)
+    schema = training.table.schema
     family = ProductFamily(schema, Rules.checked("diag", None))
-    statistics = family.start(everything, np.random.default_rng(0))
+    statistics = family.start(training.pooled(), np.random.default_rng(0))
     terms = [
         _fingerprint_terms(schema, part, summary, statistics.weight[0])
         for part, summary in zip(schema.parts, statistics.parts, strict=True)

@@ -39,6 +39,13 @@ class Training:
     def take(self, rows: Rows) -> "Training":
         return Training(self.table.take(rows), self.labels[rows], self.weights[rows], self.n_groups)
 
+    def pooled(self) -> "Training":
+        return Training.ungrouped(self.table, self.weights)
+
+    def each_part(self, work: Callable[["Training", int], Any]) -> list[Any]:
+        """`work` takes rows that are in one place, and the number of the first of them."""
+        return [work(self, 0)]
+
     @cached_property
     def group_weights(self) -> Floats:
         if self.n_groups == 1:

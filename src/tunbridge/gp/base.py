@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import NotFittedError
 
 from tunbridge.data.kinds import ColumnKinds
+from tunbridge.data.pieces import by_partition
 from tunbridge.data.source import read
 from tunbridge.data.target import read_values
 from tunbridge.gp.climbing import Objective, regression
@@ -163,6 +164,10 @@ class ProcessRegressor(RegressorMixin, Process, ABC):
         if return_cov:
             means, covariance = self._checked_joint(X)
             return means, covariance + self._noise_of(kind) * np.eye(len(means))
+        return self._row_by_row(X, return_std, kind)
+
+    @by_partition
+    def _row_by_row(self, X: Any, return_std: bool, kind: str) -> Any:
         rows = self._rows(X)
         if not return_std:
             return self._means(rows)
@@ -179,6 +184,7 @@ class ProcessRegressor(RegressorMixin, Process, ABC):
         white = rng.standard_normal((whole_number("draws", draws), len(means)))
         return means + white * np.sqrt(variances.clip(0)) @ axes.T
 
+    @by_partition
     def predict_interval(self, X: Any, level: float = 0.9, kind: str = "observation") -> Floats:
         """Rows by 2: the central interval of a new observation, or with `kind="mean"` its mean."""
         means, spreads = self.predict(X, return_std=True, kind=kind)

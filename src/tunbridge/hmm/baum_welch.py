@@ -10,6 +10,7 @@ import numpy as np
 from tunbridge.data.sequences import Sequences, sums_within
 from tunbridge.densities.em import Climb, climb
 from tunbridge.densities.family import Components, Family
+from tunbridge.densities.training import Training
 from tunbridge.dist.membership import Shares
 from tunbridge.dist.statistics import Statistics
 from tunbridge.hmm.components import HiddenChains
@@ -40,6 +41,10 @@ class Observed:
             return np.broadcast_to(self.weights[0], self.sequences.steps.n_rows)
         return np.repeat(self.weights, self.sequences.lengths)
 
+    @property
+    def steps(self) -> Training:
+        return Training.ungrouped(self.sequences.steps, self.step_weights)
+
     def counted(self, states: Ints, size: int) -> tuple[Floats, Floats]:
         """The weighted starts and moves of a path, passing over its `UNKNOWN` steps."""
         before = np.append(size, states[:-1])  # an extra state stands before each sequence
@@ -49,6 +54,30 @@ class Observed:
             (before * size + states)[kept], self.step_weights[kept], (size + 1) * size
         ).reshape(-1, size)
         return counts[-1].astype(np.float64), counts[:-1].astype(np.float64)
+
+    def expected(self, model: HiddenChains, chain: int, family: Family | None) -> "Expected":
+        """The E step, under one of the model's chains."""
+        first = model.spans[chain].start
+        totals: list[Expected] = []
+
+        def summarise(done: Smoothed) -> Expected:
+            block, members = done.block, Shares(done.shares, first)
+            log_likelihoods = sums_within(block.bounds, done.forward.log_evidence)
+            return Expected(
+                float(self.weights[block.sequences] @ log_likelihoods),
+                done.shares.take(block.firsts, axis=1).sum(axis=1),
+                done.forward.expected_moves,
+                family and family.summarise(done.table, members, model.emissions),
+            )
+
+        def collect(found: Expected) -> None:
+            totals.append(totals.pop().merge(found) if totals else found)
+
+        trellis = model.trellis(self.sequences, chain, self.known)
+        trellis.each_smoothed(summarise, collect, self.weights)
+        [total], moves = totals, np.zeros(trellis.chain.transition.shape)
+        moves[trellis.chain.cells] = total.moves
+        return Expected(total.log_likelihood, total.starts, moves, total.emitted)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +119,7 @@ class BaumWelch:
         return climb(model, self.expect, self.maximise, max_iter, tol, self.step_done, push)
 
     def expect(self, model: HiddenChains) -> tuple[float, list[Expected]]:
-        found = [self._expected(model, chain) for chain in range(model.size)]
+        found = [own.expected(model, k, self.family) for k, own in enumerate(self.groups)]
         n_steps = sum(group.n_steps for group in self.groups)
         return sum(one.log_likelihood for one in found) / n_steps, found
 
@@ -103,26 +132,3 @@ class BaumWelch:
         """As `maximise`, but with any starting values that were given for the chain."""
         model = self.maximise(guesses)
         return replace(model, chains=tuple(map(self.rules.given_over, model.chains)))
-
-    def _expected(self, model: HiddenChains, chain: int) -> Expected:
-        group, first = self.groups[chain], model.spans[chain].start
-        totals: list[Expected] = []
-
-        def summarise(done: Smoothed) -> Expected:
-            block, members = done.block, Shares(done.shares, first)
-            log_likelihoods = sums_within(block.bounds, done.forward.log_evidence)
-            return Expected(
-                float(group.weights[block.sequences] @ log_likelihoods),
-                done.shares.take(block.firsts, axis=1).sum(axis=1),
-                done.forward.expected_moves,
-                self.family and self.family.summarise(done.table, members, model.emissions),
-            )
-
-        def collect(found: Expected) -> None:
-            totals.append(totals.pop().merge(found) if totals else found)
-
-        trellis = model.trellis(group.sequences, chain, group.known)
-        trellis.each_smoothed(summarise, collect, group.weights)
-        [total], moves = totals, np.zeros(trellis.chain.transition.shape)
-        moves[trellis.chain.cells] = total.moves
-        return Expected(total.log_likelihood, total.starts, moves, total.emitted)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tunbridge.data.kinds import ColumnKinds
+from tunbridge.data.pieces import is_spread
 from tunbridge.data.ragged import Lists, Ragged, read_batch, read_sequences
 from tunbridge.data.schema import Schema
 from tunbridge.data.sequences import Sequences, steps_of
@@ -22,6 +23,7 @@ from tunbridge.hmm.design import Design
 from tunbridge.hmm.known import one_a_sequence, read_states
 from tunbridge.hmm.learning import Learner
 from tunbridge.hmm.queries import Queries
+from tunbridge.hmm.spread import SpreadObserved
 from tunbridge.runtime.errors import InputError
 from tunbridge.runtime.progress import progress_bar
 from tunbridge.runtime.settings import Seed, fit_seed, non_negative, whole_number
@@ -142,6 +144,11 @@ class HMM(Queries, Density):
         `sample_weight` has one weight a sequence.
         """
         design = Design(self)
+        if is_spread(X):
+            if y is not None:
+                raise InputError("Known states need sequences that are in memory.")
+            spread = SpreadObserved.of(design, self.columns, X, lengths, sample_weight)
+            return self._fit(design, spread, design.states, listed=False)
         # Nested states show that plain lists in X are sequences, and flat ones that they are steps.
         lists: Lists = None if y is None else "sequences" if one_a_sequence(y) else "steps"
         whole = read_sequences(X, lengths, lists, design.given.width if design.given else None)
@@ -152,9 +159,12 @@ class HMM(Queries, Density):
         if known is not None and not isinstance(kept, slice):
             known = known[steps_of(whole.bounds, kept)]
         everything = Observed(design.encoded(ragged), weights, known)
+        return self._fit(design, everything, states, listed=whole.packing == "listed")
+
+    def _fit(self, design: Design, everything: Observed, states: Any, listed: bool) -> Self:
         fit = self._learned(design, everything, [everything])
         warn_if_singular(fit)
-        self._keep(fit, states, listed=whole.packing == "listed")
+        self._keep(fit, states, listed)
         return self
 
     def _keep(self, fit: SequenceFit, states: NDArray[Any] | None, listed: bool) -> None:
@@ -189,7 +199,7 @@ class HMM(Queries, Density):
     def _learned(self, design: Design, everything: Observed, groups: list[Observed]) -> SequenceFit:
         max_iter, tol = whole_number("max_iter", self.max_iter), non_negative("tol", self.tol)
         n_init, seed = whole_number("n_init", self.n_init), fit_seed(self.random_state)
-        steps = Training.ungrouped(everything.sequences.steps, everything.step_weights)
+        steps = everything.steps
         with single_threaded_blas(), progress_bar("Baum-Welch", None, self.progress) as step_done:
             learner = Learner(steps, groups, design.rules, max_iter, tol, step_done)
             if design.given is None:

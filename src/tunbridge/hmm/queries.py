@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from tunbridge.data.decoding import decode
 from tunbridge.data.encoding import encode_sequences
+from tunbridge.data.pieces import by_partition, collected
 from tunbridge.data.ragged import Lists, Ragged, are_strings, read_each, read_sequences
 from tunbridge.data.schema import Schema
 from tunbridge.data.sequences import Sequences, bounds_of
@@ -111,13 +112,14 @@ class Queries(TableModel):
         known = read_states(y, ragged, self.n_states_, self.states_)[1]
         return ragged, self._model.trellis(sequences, known=known)
 
+    @by_partition
     def score_samples(self, X: Any, y: Any = None, lengths: Any = None) -> Floats:
         """The log likelihood of each sequence, jointly with any known states."""
         return _log_likelihoods(self._opened(X, lengths, y)[1])
 
     def score(self, X: Any, y: Any = None, lengths: Any = None) -> float:
         """The total log likelihood."""
-        return float(self.score_samples(X, y, lengths).sum())
+        return float(collected(self.score_samples(X, y, lengths)).sum())
 
     def bic(self, X: Any, y: Any = None, lengths: Any = None) -> float:
         """The Bayesian information criterion, with steps as the sample size. Lower is better."""
@@ -137,11 +139,13 @@ class Queries(TableModel):
         ragged, trellis = self._opened(X, lengths)
         return ragged.packed(checked_log_densities(trellis.sequences, trellis.log_backward()))
 
+    @by_partition
     def filter(self, X: Any, lengths: Any = None, *, y: Any = None) -> Any:
         """Steps by states: the probabilities given this step and those before it."""
         ragged, trellis = self._opened(X, lengths, y)
         return ragged.packed(trellis.filtered())
 
+    @by_partition
     def smooth(self, X: Any, lengths: Any = None, *, y: Any = None) -> Any:
         """Steps by states: the probabilities given the whole sequence, later steps included."""
         ragged, trellis = self._opened(X, lengths, y)
@@ -162,6 +166,7 @@ class Queries(TableModel):
         log_joint, path = trellis.best_path() if method == "viterbi" else safest_path(trellis)
         return log_joint, ragged.packed(self.states_.take(path))
 
+    @by_partition
     def predict(self, X: Any, lengths: Any = None) -> Any:
         """The most probable path."""
         return self.decode(X, lengths)[1]

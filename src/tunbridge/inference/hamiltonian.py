@@ -2,6 +2,9 @@
 
 import operator
 from collections.abc import Mapping
+from concurrent.futures import Executor
+from dataclasses import replace
+from functools import partial, reduce
 from typing import Any
 
 import jax
@@ -10,7 +13,7 @@ import numpy as np
 from tunbridge.inference import trajectories
 from tunbridge.inference.chains import Chains, State
 from tunbridge.inference.enumeration import summed_exactly
-from tunbridge.inference.job import OTHER_PROGRAM, Job, Result, resumed
+from tunbridge.inference.job import OTHER_PROGRAM, Job, Result, joined, resumed
 from tunbridge.inference.metric import Metric
 from tunbridge.inference.starts import starting_points
 from tunbridge.inference.store import Store
@@ -23,6 +26,7 @@ from tunbridge.runtime.settings import non_negative, one_of, whole_number
 from tunbridge.runtime.threads import for_each
 
 _DEEPEST, _USUAL_ACCEPTANCE = 20, 0.8
+_OF_A_CHAIN = "positions", "log_steps", "rngs"
 
 
 def nuts(job: Job, *, max_depth: int = 10, **options: Any) -> Result:
@@ -46,6 +50,7 @@ def hamiltonian(
     recentre: bool = True,
     vectorized: bool | None = None,
     init: Mapping[str, Any] | None = None,
+    executor: Executor | None = None,
 ) -> Result:
     warmup = whole_number("warmup", warmup, least=0)
     if target_accept is not None and not 0 < non_negative("target_accept", target_accept) < 1:
@@ -70,7 +75,30 @@ def hamiltonian(
         "flat_priors": [site.name for site in target.continuous.sites if site.is_improper],
         "restarted_chains": tuning.n_restarted,
     } | ({"max_depth": sampler["limit"]} if sampler["kind"] == "nuts" else {})
+    if executor is not None:
+        return _elsewhere(job, sampler | _saved(state, target), executor)
     return _sampled(job, chains, state, sampler)
+
+
+def _elsewhere(job: Job, sampler: dict[str, Any], executor: Executor) -> Result:
+    """Chains warm up together. After that each needs only its own state, wherever it runs."""
+    alone = Job(job.program, 1, job.draws, job.rng, False)
+    each = [
+        sampler | {key: sampler[key][k : k + 1] for key in _OF_A_CHAIN} for k in range(job.chains)
+    ]
+    results = []
+    with job.phase("sampling", job.chains) as advance:
+        for result in executor.map(partial(continued, alone), each):
+            results.append(result)
+            advance()
+    draws = reduce(partial(joined, axis=0), (own.draws for own in results))
+    stats = reduce(partial(joined, axis=0), (own.sample_stats for own in results))
+    ends: list[Any] = [own.sampler for own in results]
+    states: dict[str, Any] = {
+        key: np.concatenate([own[key] for own in ends]) for key in _OF_A_CHAIN
+    }
+    states["rngs"] = states["rngs"].tolist()
+    return replace(results[0], draws=draws, sample_stats=stats, sampler=sampler | states)
 
 
 def continued(job: Job, sampler: dict[str, Any]) -> Result:
@@ -112,12 +140,15 @@ def _sampled(job: Job, chains: Chains, state: State, sampler: dict[str, Any]) ->
             raise
     draws, stats = store.kept()
     stats["step_size"] = np.repeat(np.exp(state.log_steps)[:, None], store.count, axis=1)
-    saved = {
+    observed, saved = chains.target.survey.observed, sampler | _saved(state, chains.target)
+    return Result(draws, observed, dict(sampler["diagnostics"]), stats, sampler=saved)
+
+
+def _saved(state: State, target: Target) -> dict[str, Any]:
+    return {
         "positions": state.positions,
         "log_steps": state.log_steps,
         "rngs": [rng.bit_generator.state for rng in state.rngs],
         "metric": tuple(state.metric),
-        "centring": chains.target.centring,
+        "centring": target.centring,
     }
-    observed = chains.target.survey.observed
-    return Result(draws, observed, dict(sampler["diagnostics"]), stats, sampler=sampler | saved)

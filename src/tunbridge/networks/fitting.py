@@ -2,31 +2,38 @@
 
 import functools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import compress
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from tunbridge.data.pieces import beside, is_spread
 from tunbridge.data.source import Source, read
+from tunbridge.data.spread import Census
 from tunbridge.data.table import Table
+from tunbridge.densities.spread import Piece
 from tunbridge.densities.training import weighted_rows
+from tunbridge.dist.membership import Labels
+from tunbridge.dist.statistics import Moments, ratio
 from tunbridge.networks.counting import NodeStatistics
 from tunbridge.networks.factors import Factors, Variables
 from tunbridge.networks.frames import (
     in_given_order,
-    intervened_in,
     learned_table,
     places_of,
     rows_of,
     source_of,
     variables_of,
+    with_interventions,
     with_states_in,
 )
 from tunbridge.networks.graph import Dag, Edge
-from tunbridge.networks.learning import Learner, Nodes, flat_nodes
+from tunbridge.networks.learning import Learner, Nodes, flat_nodes, never_seen
 from tunbridge.networks.parameters import Priors
 from tunbridge.networks.rows import Rows
+from tunbridge.networks.spread import SpreadRows, with_all_states
 from tunbridge.runtime.errors import DataNotice, FitWarning, InputError, quoted, warn
 from tunbridge.runtime.kernel import Floats
 from tunbridge.runtime.settings import fit_seed, non_negative, one_of, proportion, whole_number
@@ -81,11 +88,15 @@ def among_edges(dag: Dag, variables: Variables, pairs: Any) -> tuple[Edge, ...]:
 
 def variances_of(rows: Rows) -> Floats:
     """Of the continuous variables; 1 where there is no spread to go by."""
-    found = np.ones(len(rows.sizes))
-    for variable in (v for v, size in enumerate(rows.sizes) if not size):
-        seen = ~rows.gaps(variable)
-        if seen.any() and np.ptp(values := rows.columns[variable][seen]):
-            found[variable] = np.cov(values, aweights=rows.weights[seen], ddof=0)
+    found, continuous = np.ones(len(rows.sizes)), np.flatnonzero(np.equal(rows.sizes, 0))
+
+    def moments(own: Rows) -> Moments:
+        values = np.column_stack([own.columns[variable] for variable in continuous])
+        return Moments.of(values, Labels(np.zeros(len(own), np.int32), np.array(own.weights), 1))
+
+    if len(continuous):
+        seen = rows.fold(moments, Moments.merge)
+        found[continuous] = np.where(seen.varying, ratio(seen.scatter, seen.weight), 1.0)[0]
     return found
 
 
@@ -154,6 +165,8 @@ class Fitting:
         self, X: Any, interventions: Any, sample_weight: Any, known: Variables | None = None
     ) -> tuple[Variables, Rows]:
         """With the variables that they show, or that are `known` from earlier batches."""
+        if is_spread(X):
+            return self._spread_rows(X, interventions, sample_weight, known)
         whole = read(X)
         source, weights, kept = weighted_rows(whole, sample_weight)
         if not source.n_rows:
@@ -161,9 +174,7 @@ class Fitting:
         if self.experts:
             variables = self.expert_variables
         elif known is not None:
-            kinds = self._settings.columns or ()
-            labelled = known.names if isinstance(kinds, str) else kinds
-            variables = with_states_in(source, known, self._declared, labelled)
+            variables = with_states_in(source, known, self._declared, self._labelled(known))
         else:
             table = self.table(source, float(weights.sum()))
             table.require_finite()
@@ -172,16 +183,38 @@ class Fitting:
                 source_of(table),
             )
         rows = rows_of(variables, source, weights, strict=True)
-        masks = {
-            v: m[kept] for v, m in intervened_in(variables, whole.n_rows, interventions).items()
-        }
-        for variable, mask in masks.items():
-            if (mask & rows.gaps(variable)).any():
-                raise InputError(f"A row sets {rows.names[variable]!r}, but its value is missing.")
-        return variables, replace(rows, intervened=masks)
+        return variables, with_interventions(rows, variables, interventions, whole.n_rows, kept)
+
+    def _spread_rows(
+        self, X: Any, interventions: Any, sample_weight: Any, known: Variables | None
+    ) -> tuple[Variables, Rows]:
+        if not self.experts and self._settings.edges is None and known is None:
+            raise InputError(
+                "Edges are learned only from rows in memory. Learn them on a sample, and then fit "
+                "BayesianNetwork(sampled.edges_) to all the rows."
+            )
+        census = Census.of(X)
+        columns = (
+            beside(census.pieces, census.bounds, own, name)
+            for name, own in (("interventions", interventions), ("sample_weight", sample_weight))
+        )
+        pieces, variables = (
+            census.pieces.map(Piece, *columns),
+            self.rows(census.sample, None, None, known)[0],
+        )
+        if not self.experts:
+            variables = with_all_states(
+                variables, pieces, self._declared, self._labelled(variables)
+            )
+        sample = rows_of(variables, source := read(census.sample), np.ones(source.n_rows))
+        return variables, SpreadRows.of(sample, variables, pieces)
+
+    def _labelled(self, variables: Variables) -> Any:
+        kinds = self._settings.columns or ()
+        return variables.names if isinstance(kinds, str) else kinds
 
     def learned(self, variables: Variables, rows: Rows, variances: Floats) -> Learned:
-        hidden = [name for v, name in enumerate(rows.names) if rows.gaps(v).all()]
+        hidden = list(compress(rows.names, never_seen(rows)))
         if self.experts:
             if hidden:
                 warn(DataNotice(f"There are no values of {quoted(hidden)}, so they are hidden."))

@@ -1,6 +1,7 @@
 """From a user's table to the variables of a network, and to its rows."""
 
 from collections.abc import Collection, Hashable, Mapping
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -177,7 +178,18 @@ def _codes(variables: Variables, variable: int, cells: Any) -> tuple[Ints, list[
     return cells.spread(places, MISSING), unknown
 
 
-def intervened_in(
+def with_interventions(
+    rows: Rows, variables: Variables, interventions: Any, n_rows: int, kept: Any
+) -> Rows:
+    """`rows` are those `kept` of the `n_rows` that `interventions` describes."""
+    masks = {v: own[kept] for v, own in _intervened_in(variables, n_rows, interventions).items()}
+    for variable, mask in masks.items():
+        if (mask & rows.gaps(variable)).any():
+            raise InputError(f"A row sets {rows.names[variable]!r}, but its value is missing.")
+    return replace(rows, intervened=masks)
+
+
+def _intervened_in(
     variables: Variables, n_rows: int, interventions: Any
 ) -> dict[int, NDArray[np.bool_]]:
     """From a name, a list of names or None for each row; or from a mask for each variable."""

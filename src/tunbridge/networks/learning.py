@@ -1,8 +1,10 @@
 """Parameters for a known graph: by counting, or by EM where cells are missing or nodes hidden."""
 
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -104,23 +106,18 @@ class Learner:
         rng: np.random.Generator,
     ) -> Climb[Nodes]:
         """`earlier` are the statistics of rows that came before."""
-        rows = self.rows
-        seen = counted(self._network, rows)
+        rows, network = self.rows, self._network
+        seen, has_gaps = rows.fold(
+            lambda own: (counted(network, own), bool(_gapped(own).any())),
+            lambda a, b: (a[0].merge(b[0]), a[1] or b[1]),
+        )
         seen = seen if earlier is None else seen.merge(earlier)
-        gaps = [rows.gaps(variable) for variable in range(len(rows.sizes))]
-        has_gaps = np.any(gaps, axis=0)
-        if not has_gaps.any():
+        if not has_gaps:
             return Climb(self.estimate(seen), seen, 1, True)
 
-        whole = counted(self._network, rows.take(~has_gaps))
-        em = _EM(
-            self,
-            rows.take(has_gaps),
-            whole if earlier is None else whole.merge(earlier),
-            rows.take(~has_gaps),
-        )
+        em = _EM(self, earlier)
         start = self.estimate(seen, replace(self.priors, strength=None))
-        hidden = {name for name, own in zip(rows.names, gaps, strict=True) if own.all()}
+        hidden = set(compress(rows.names, never_seen(rows)))
         hidden &= {parent for node in self.first for parent in node.parents}
         if hidden and not self.priors.from_experts and earlier is None:
             starts = (self._shaken(start, hidden, rng) for _ in range(n_init))
@@ -148,32 +145,52 @@ class Learner:
         return tuple(shaken)
 
 
-class _EM:
-    """Only the rows with gaps need inference. The others' statistics never change."""
+def never_seen(rows: Rows) -> Any:
+    """For each variable, whether it is missing in every row."""
+    variables = range(len(rows.sizes))
+    return rows.fold(lambda own: np.array([own.gaps(v).all() for v in variables]), operator.and_)
 
-    def __init__(
-        self, learner: Learner, gapped: Rows, settled: NodeStatistics, whole: Rows
-    ) -> None:
-        self._learner, self._gapped, self._settled, self._whole = learner, gapped, settled, whole
-        engine = Engine(learner._network, learner.memory_limit)
-        self._batches = Batches(engine, gapped, "counts", ())
-        self._scoring = Batches(engine, whole, "joint", ())
-        self._nothing = counted(learner._network, gapped.take(slice(0)))
+
+def _gapped(rows: Rows) -> Any:
+    return np.any([rows.gaps(variable) for variable in range(len(rows.sizes))], axis=0)
+
+
+class _EM:
+    def __init__(self, learner: Learner, earlier: NodeStatistics | None) -> None:
+        self._learner, self._earlier = learner, earlier and replace(earlier, log_likelihood=0.0)
+        self._weight = learner.rows.fold(lambda own: own.weights.sum(), operator.add)
+        self._prepared = partial(_Expectation, learner.first, learner.memory_limit)
+        if type(learner.rows) is Rows:  # rows that stay here keep their plans from step to step
+            self._prepared = cache(self._prepared)  # type: ignore[assignment]
 
     def run(self, start: Nodes, max_iter: int, tol: float) -> Climb[Nodes]:
         learner = self._learner
-        return climb(
-            start,
-            self._expect,
-            learner.estimate,
-            max_iter,
-            tol,
-            learner.step_done,
-            NodeStatistics.pushed,
-        )
+        steps = self._expect, learner.estimate
+        return climb(start, *steps, max_iter, tol, learner.step_done, NodeStatistics.pushed)
 
     def _expect(self, nodes: Nodes) -> tuple[float, NodeStatistics]:
-        network, totals = Factors.of_nodes(nodes), [replace(self._settled, log_likelihood=0.0)]
+        prepared = self._prepared
+        total = self._learner.rows.fold(
+            lambda own: prepared(own).under(nodes), NodeStatistics.merge
+        )
+        total = total if self._earlier is None else total.merge(self._earlier)
+        return total.log_likelihood / self._weight, total
+
+
+class _Expectation:
+    """Only the rows with gaps need inference. The others' statistics never change."""
+
+    def __init__(self, first: Nodes, memory_limit: float, rows: Rows) -> None:
+        network, has_gaps = Factors.of_nodes(first), _gapped(rows)
+        self._gapped, self._whole = rows.take(has_gaps), rows.take(~has_gaps)
+        engine = Engine(network, memory_limit)
+        self._batches = Batches(engine, self._gapped, "counts", ())
+        self._scoring = Batches(engine, self._whole, "joint", ())
+        self._settled = counted(network, self._whole)
+        self._nothing = counted(network, rows.take(slice(0)))
+
+    def under(self, nodes: Nodes) -> NodeStatistics:
+        network, totals = Factors.of_nodes(nodes), [self._settled]
 
         def of_batch(asked: Asked) -> NodeStatistics:
             weights = self._gapped.weights[asked.places] * (
@@ -192,5 +209,4 @@ class _EM:
         )
         scores: list[float] = []
         self._scoring.each(score, scores.append, network)
-        total = replace(totals[0], log_likelihood=totals[0].log_likelihood + sum(scores))
-        return total.log_likelihood / self._learner.rows.weights.sum(), total
+        return replace(totals[0], log_likelihood=totals[0].log_likelihood + sum(scores))

@@ -11,8 +11,9 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import softmax
 from sklearn.exceptions import NotFittedError
 
+from tunbridge.data.pieces import by_partition
 from tunbridge.data.source import read
-from tunbridge.densities.training import weighted_rows
+from tunbridge.densities.base import mean_score
 from tunbridge.networks.batches import Batches
 from tunbridge.networks.engine import Engine
 from tunbridge.networks.evidence import Evidence, impossible
@@ -194,6 +195,7 @@ class Queries(ABC):
         rows = rows_of(self._variables, source, np.ones(source.n_rows), withheld=targets)
         return Batches(self._engine, rows, goal, targets)
 
+    @by_partition
     def predict_proba(self, X: Any, target: Hashable) -> pd.DataFrame:
         """Rows by the states of `target`, given each row's other cells. Any may be missing."""
         variable, source = self._variables.number(target), read(X)
@@ -206,6 +208,7 @@ class Queries(ABC):
             softmax(log_joints, axis=1), source.index, pd.Index(states, name=target)
         )
 
+    @by_partition
     def predict(self, X: Any, target: Hashable) -> NDArray[Any]:
         """For each row, the likeliest state of `target`, or if continuous its expected value."""
         variable, source = self._variables.number(target), read(X)
@@ -216,16 +219,14 @@ class Queries(ABC):
         _require_possible(source, ~np.isnan(means))
         return means
 
+    @by_partition
     def score_samples(self, X: Any) -> Floats:
         """The log probability of each row, with missing cells and absent columns summed out."""
         return self._batches(X, ()).log_joints(1)[:, 0] - self._engine.log_total
 
     def score(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> float:
         """The mean log probability of the rows."""
-        source, weights, _ = weighted_rows(read(X), sample_weight)
-        if source.n_rows == 0:
-            raise InputError("X has no rows.")
-        return float(np.average(self.score_samples(source), weights=weights))
+        return mean_score(self, X, sample_weight)
 
     def _generator(self, random_state: Seed) -> np.random.Generator:
         return generator(self.random_state if random_state is None else random_state)

@@ -1,8 +1,8 @@
 """Rows of data as a network reads them: one array for each variable."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from tunbridge.runtime.kernel import Floats
 
 MISSING = -1
+_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +30,12 @@ class Rows:
     def gaps(self, variable: int) -> NDArray[np.bool_]:
         column = self.columns[variable]
         return column == MISSING if self.sizes[variable] else np.isnan(column)
+
+    def fold(
+        self, work: Callable[["Rows"], _Result], merge: Callable[[_Result, _Result], _Result]
+    ) -> _Result:
+        """Merge what `work` makes of each part of the rows. These are all in one."""
+        return work(self)
 
     def select(self, variables: Sequence[int]) -> "Rows":
         names, sizes, columns = (

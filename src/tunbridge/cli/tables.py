@@ -1,0 +1,137 @@
+"""A command's table: whole in memory, or in chunks with a sample to make choices by."""
+
+import contextlib
+from collections.abc import Hashable, Iterator
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tunbridge.data.cells import FileCells
+from tunbridge.data.chunks import can_be_chunked, chunks_of, is_large
+from tunbridge.data.files import read_cells
+from tunbridge.data.levels import LevelIndex
+from tunbridge.data.spelling import tidy
+from tunbridge.runtime.errors import DataNotice, InputError, warn
+from tunbridge.runtime.partitions import DaskPartitions, LocalPartitions, Partitions
+
+_SAMPLE_ROWS, _SAMPLE_CELLS = 100_000, 3_000_000
+_MOST_RESPELLED = 10_000
+
+
+@contextlib.contextmanager
+def connected(scheduler: str | None) -> Iterator[Any]:
+    """A Dask client, or None without an address."""
+    if scheduler is None:
+        yield None
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("--scheduler needs Dask: pip install 'tunbridge[dask]'.") from None
+    try:
+        client = Client(scheduler, timeout=10)
+    except (OSError, ValueError) as error:
+        raise InputError(f"No Dask scheduler answers at {scheduler}: {error}") from None
+    with client:
+        if not client.nthreads():
+            raise InputError(f"The scheduler at {scheduler} has no workers.")
+        yield client
+
+
+@contextlib.contextmanager
+def opened(file: Path, sheet: str | None, scheduler: str | None) -> Iterator["FileTable"]:
+    with connected(scheduler) as client:
+        if not (can_be_chunked(file) if client else is_large(file)):
+            yield FileTable(read_cells(file, sheet), None)
+            return
+        with chunks_of(file) as chunks:
+            pieces = DaskPartitions([]).given(chunks).map(lambda chunk: chunk()) if client else None
+            yield FileTable(None, pieces or LocalPartitions(chunks))
+
+
+class FileTable:
+    def __init__(self, whole: FileCells | None, chunks: Partitions | None) -> None:
+        self._whole, self.chunks = whole, chunks
+
+    @property
+    def cells(self) -> FileCells:
+        """All of them, or else evenly spaced rows."""
+        return self._whole or self._survey[0]
+
+    @property
+    def n_rows(self) -> int:
+        return len(self._whole.frame) if self._whole else self._survey[1]
+
+    @cached_property
+    def _survey(self) -> tuple[FileCells, int]:
+        assert self.chunks is not None
+        n_chunks = len(self.chunks)
+
+        def look(cells: FileCells) -> tuple[FileCells, int]:
+            count, width = cells.frame.shape
+            share = max(min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(width, 1)) // n_chunks, 1)
+            rows = np.sort(np.random.default_rng(0).permutation(count)[:share])
+            return replace(cells, frame=cells.frame.iloc[rows]), count
+
+        samples, counts = zip(*self.chunks.each(look), strict=True)
+        sample = replace(samples[0], frame=pd.concat([own.frame for own in samples]))
+        if not sum(counts):
+            raise InputError("The file has no rows of data.")
+        if len(sample.frame) < sum(counts):
+            warn(
+                DataNotice(
+                    f"The model learns from all {sum(counts):,} rows. Its figures and its report "
+                    f"are from a sample of {len(sample.frame):,}."
+                )
+            )
+        return sample, sum(counts)
+
+    def like(self, X: pd.DataFrame, y: Any, decimal: str | None) -> tuple[Any, Any]:
+        """All the rows, typed as `X` and any classes `y` were from `cells`."""
+        if self.chunks is None:
+            return X, y
+        frame = X if y is None else X.join(y)
+        labels = {name: _labels_of(own) for name, own in frame.items() if _is_text(own)}
+        names, target = list(frame), None if y is None else y.name
+
+        def typed(cells: FileCells) -> tuple[Any, Any]:
+            cells = replace(cells, frame=cells.frame.reindex(columns=names))
+            own = cells.typed(decimal, as_text=labels)
+            for name, known in labels.items():
+                own[name] = own[name] if known is None else _respelled(own[name], known)
+            return (own, None) if y is None else _with_classes(own, target)
+
+        y = y if y is None else True  # so that the sample's classes do not travel
+        both = self.chunks.map(typed)
+        both = both.spooled() if isinstance(both, LocalPartitions) else both
+        return both.map(lambda own: own[0]), y and both.map(lambda own: own[1])
+
+
+def _is_text(column: pd.Series) -> bool:
+    return pd.api.types.infer_dtype(column, skipna=True) == "string"
+
+
+def _labels_of(column: pd.Series) -> list[str] | None:
+    distinct = column.dropna().unique()
+    return distinct.tolist() if len(distinct) <= min(_MOST_RESPELLED, len(column) / 2) else None
+
+
+def _respelled(column: pd.Series, known: list[str]) -> pd.Series:
+    """So that every chunk spells a label as the sample does."""
+    (codes, values), index = pd.factorize(column), LevelIndex(known)
+    places = [index.code(value) for value in values]
+    usual = [
+        known[place - 1] if place > 0 else tidy(str(value)) or None
+        for value, place in zip(values, places, strict=True)
+    ]
+    return pd.Series(pd.array(usual, "string").take(codes, allow_fill=True), column.index)
+
+
+def _with_classes(frame: pd.DataFrame, target: Hashable) -> tuple[pd.DataFrame, pd.Series]:
+    frame = frame[frame[target].notna()]
+    y = frame.pop(target)
+    return frame, y.astype("int64") if y.dtype.kind == "f" and not (y % 1).any() else y

@@ -1,0 +1,105 @@
+"""A file in chunks gives the result of the file read whole."""
+
+import gzip
+import json
+
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import tunbridge as tb
+from tunbridge.cli import main
+
+
+@pytest.fixture
+def frame(rng):
+    y = pd.Series(rng.choice(["Adelie", "Gentoo"], 1200)).sort_values(ignore_index=True)
+    note = rng.choice(['said "hi"', "two\nlines", "plain"], 1200)
+    size = rng.normal(y.eq("Adelie") * 2).round(2)
+    return pd.DataFrame({"size": size, "mass": rng.normal(size).round(2), "note": note, "kind": y})
+
+
+def written(frame, file):
+    if file.suffix == ".csv":
+        untidy = frame.assign(
+            kind=frame.kind.mask(frame.index % 50 == 7, " " + frame.kind.str.lower())
+        )
+        file.write_text("Birds\n\n" + untidy.to_csv(sep=";", decimal=",", index=False), "utf-8-sig")
+    elif file.suffix == ".gz":
+        file.write_bytes(gzip.compress(frame.to_csv(index=False).encode()))
+    elif file.suffix == ".jsonl":
+        frame.to_json(file, orient="records", lines=True)
+    else:
+        frame.to_parquet(file, row_group_size=250)
+    return file
+
+
+@pytest.fixture
+def in_chunks(monkeypatch):
+    def start():
+        monkeypatch.setattr("tunbridge.data.chunks.LARGE_BYTES", 1000)
+        monkeypatch.setattr("tunbridge.data.chunks.CHUNK_BYTES", 8000)
+
+    return start
+
+
+def run(capsys, *arguments):
+    assert main([str(argument) for argument in arguments]) == 0, capsys.readouterr().err
+    return capsys.readouterr().out
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.csv.gz", "t.jsonl", "t.parquet"])
+def test_a_large_file_is_streamed(name, frame, tmp_path, capsys, in_chunks):
+    file, results = written(frame, tmp_path / name), []
+    for model in (tmp_path / "whole.tb", tmp_path / "streamed.tb"):
+        printed = run(capsys, "classify", file, "--target", "kind", "--save", model, "--json")
+        predicted = run(capsys, "predict", tmp_path / "whole.tb", file, "--keep", "note")
+        results.append((json.loads(printed)["confusion"], predicted, tb.load(model)))
+        in_chunks()
+    assert results[0][:2] == results[1][:2]
+    assert_allclose(*(own[2].predict_proba(frame) for own in results), atol=1e-9)
+
+
+def test_on_a_scheduler(frame, tmp_path, capsys, client, in_chunks):
+    file, address = written(frame, tmp_path / "t.csv"), client.scheduler.address
+    options = "cluster", file, "--clusters", 2, "--ignore", "kind", "--out"
+    run(capsys, *options, tmp_path / "here.csv")
+    in_chunks()
+    run(capsys, *options, tmp_path / "there.csv", "--scheduler", address)
+    assert_allclose(
+        *(pd.read_csv(tmp_path / name) for name in ("here.csv", "there.csv")), atol=1e-9
+    )
+
+
+def test_a_folder_of_parquet_files_and_a_sample_that_lacks_a_class(
+    frame, tmp_path, capsys, monkeypatch
+):
+    monkeypatch.setattr("tunbridge.cli.tables._SAMPLE_ROWS", 200)
+    frame.loc[5, "kind"] = "Chinstrap"
+    frame.to_parquet(tmp_path / "set", partition_cols=["note"])
+    options = (
+        "--target",
+        "kind",
+        "--json",
+        "--save",
+        tmp_path / "m.tb",
+        "--report",
+        tmp_path / "r.html",
+    )
+    result = json.loads(run(capsys, "classify", tmp_path / "set", *options))
+    assert (result["rows"], len(result["classes"])) == (1200, 3)
+    assert set(tb.load(tmp_path / "m.tb").levels_["note"]) == {'said "hi"', "two\nlines", "plain"}
+
+
+@pytest.mark.parametrize(
+    ("row", "message"), [("1,2,3,4,5", "line 1002 has 5"), ("oops,1,a,Adelie", "row 1001: 'oops'")]
+)
+def test_a_fault_deep_in_the_file_is_placed(
+    row, message, frame, tmp_path, capsys, in_chunks, monkeypatch
+):
+    monkeypatch.setattr("tunbridge.cli.tables._SAMPLE_ROWS", 200)
+    lines = frame.assign(note="a").to_csv(index=False).splitlines()
+    (tmp_path / "t.csv").write_text("\n".join([*lines[:1001], row, *lines[1001:]]))
+    in_chunks()
+    assert main(["classify", str(tmp_path / "t.csv"), "--target", "kind"]) == 2
+    assert message in capsys.readouterr().err

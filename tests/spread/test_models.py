@@ -1,0 +1,215 @@
+"""On a real cluster, or on Dask's threads, each fit equals the one in memory."""
+
+import os
+import signal
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+
+import tunbridge as tb
+
+pytestmark = pytest.mark.filterwarnings("ignore::tunbridge.DataNotice")
+
+
+@pytest.fixture
+def rows(rng):
+    """Sorted by class, so that no partition is like the whole."""
+    y = np.sort(rng.integers(3, size=9000))
+    X = 2 * rng.normal(size=(3, 4))[y] + rng.normal(size=(9000, 4))
+    X[rng.random(X.shape) < 0.01] = np.nan
+    return X, y
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        tb.NaiveBayes(),
+        tb.BayesClassifier(),
+        tb.BayesClassifier(tb.Gaussian()),
+        tb.BayesClassifier(tb.GaussianMixture(2, "diag", max_iter=5, tol=0)),
+        tb.AODE(),
+        tb.GaussianMixture(3),
+        tb.GaussianMixture(covariance="diag", method="variational"),
+    ],
+    ids=repr,
+)
+def test_arrays(model, rows, client):
+    X, y = rows
+    expected, spread = clone(model).fit(X, y), da.from_array(X, ((2000, 0, 4500, 2500), (1, 3)))
+    found = clone(model).fit(spread, da.from_array(y, 1700))
+    lazy = found.predict_proba(spread)
+    assert lazy.shape == expected.predict_proba(X).shape
+    assert_allclose(lazy.compute(), expected.predict_proba(X), atol=1e-7)
+    assert_allclose(found.score(spread, y), expected.score(X, y))
+
+
+@pytest.mark.parametrize(
+    "model", [tb.NaiveBayes(), tb.AODE(), tb.Mixture(2), tb.Histogram()], ids=repr
+)
+def test_what_the_sample_lacks_is_found_in_the_partitions(model, mixed, rng, monkeypatch):
+    monkeypatch.setattr("tunbridge.data.spread.ROWS_TO_INFER", 60)
+    X, y = (
+        mixed[0].assign(number=range(240), flag=0.0, level=5, late=np.nan, half=0),
+        pd.Series(mixed[1]),
+    )
+    X.loc[101, ["colour", "note", "flag", "level", "late"]] = (
+        "mauve",
+        "a rare word or two",
+        1,
+        6,
+        2.5,
+    )
+    X.loc[[1, 201], "level"], X.loc[120:, "half"], y[203] = 7, 1, "maybe"
+    weights = rng.integers(3, size=240) * (np.arange(240) >= 40)
+    weights[[101, 201, 203]] = 1
+    for own in (None, weights):
+        X = X if own is None else X.drop(columns="number")
+        expected, spread = (
+            clone(model).fit(X, y, sample_weight=own),
+            dd.from_pandas(X, npartitions=6),
+        )
+        found = clone(model).fit(spread, dd.from_pandas(y, npartitions=4), sample_weight=own)
+        assert (found.columns_, found.levels_) == (expected.columns_, expected.levels_)
+        assert_allclose(found.score_samples(spread).compute(), expected.score_samples(X))
+
+
+def test_alarms_groups_and_a_model_that_changes_later(rows):
+    X, y = rows
+    spread, groups = da.from_array(X, (2000, 4)), np.arange(9000) % 7
+    model = tb.BayesClassifier().fit(spread, y, groups)
+    expected = tb.BayesClassifier().fit(X, y, groups)
+    lazy = model.is_outlier(spread)
+    model.fit(X[::-1], y)
+    assert_array_equal(lazy.compute(), expected.is_outlier(X))
+
+
+def test_very_many_rows_are_sampled_from_thinned_keys(rows, monkeypatch):
+    monkeypatch.setattr("tunbridge.densities.seeding._MOST_SENT", 6000)
+    X = rows[0] + 4 * rows[1][:, None]
+    found = tb.GaussianMixture(3).fit(da.from_array(X, (2000, 4)))
+    assert_allclose(found.score(X), tb.GaussianMixture(3).fit(X).score(X), atol=1e-5)
+
+
+def test_a_bad_cell_is_named(rows, client):
+    X, y = rows
+    X[4321, 2] = np.inf
+    with pytest.raises(tb.InputError, match="In partition 2: Column 2, row 321: inf"):
+        tb.NaiveBayes().fit(da.from_array(X, (2000, 4)), y)
+    with pytest.raises(tb.InputError, match="X has 9000 rows, but y has 8999"):
+        tb.NaiveBayes().fit(da.from_array(X, (2000, 4)), y[1:])
+
+
+def test_a_killed_worker_changes_nothing(rows, client, tmp_path, monkeypatch):
+    X, marker = rows[0], tmp_path / "killed"
+    model, steps = tb.GaussianMixture(3, max_iter=12, tol=0), []
+    spread = da.from_array(X, (1000, 4)) * 1.0
+    expected = clone(model).fit(spread)
+    expect = tb.densities.mixing.MixtureFamily.expected
+
+    def with_a_death(family, training, current):
+        steps.append(training.table.n_rows)
+        if steps.count(9000) == 5 and not marker.exists():
+            marker.write_text(str(pid := min(client.run(os.getpid).values())))
+            os.kill(pid, signal.SIGKILL)
+        return expect(family, training, current)
+
+    monkeypatch.setattr(tb.densities.mixing.MixtureFamily, "expected", with_a_death)
+    found = model.fit(spread)
+    assert marker.exists()
+    assert_array_equal(found.means_, expected.means_)
+
+
+@pytest.fixture
+def chain():
+    truth = tb.HMM.from_parameters([0.5, 0.5], [[0.9, 0.1], [0.2, 0.8]], tb.dist.Normal([0, 3], 1))
+    return truth.sample(6000, random_state=0)[0]
+
+
+def test_sequences_are_never_split(chain, client):
+    lengths, spread = [1000, 10, 2490, 500, 2000], da.from_array(chain, 1400)
+    expected, found = (tb.HMM(2).fit(own, lengths=lengths) for own in (chain, spread))
+    assert_allclose(found.transition_, expected.transition_, atol=1e-9)
+    assert_array_equal(found.predict(spread, lengths).compute(), expected.predict(chain, lengths))
+    assert_allclose(found.score(spread), expected.score(chain))
+
+
+def test_sequences_as_a_stack_and_as_a_frame(chain):
+    stack, weights = chain.reshape(30, 200, 1), np.arange(30) % 3 + 1
+    expected = tb.HMM(2).fit(stack, sample_weight=weights)
+    found = tb.HMM(2).fit(da.from_array(stack, (7, 200, 1)), sample_weight=weights)
+    assert_allclose(
+        found.smooth(da.from_array(stack, 11)).compute(), expected.smooth(stack), atol=1e-8
+    )
+    frame = pd.DataFrame({"t": np.arange(6000) % 200, "sign": np.where(chain > 1.5, "up", "down")})
+    frame.loc[5999, "sign"] = "flat"
+    expected, found = (
+        tb.HMM(2, max_iter=9, tol=0).fit(own, lengths=[200] * 30)
+        for own in (frame, dd.from_pandas(frame, npartitions=4))
+    )
+    assert_allclose(found.emission_.probs, expected.emission_.probs, atol=1e-8)
+
+
+@pytest.mark.parametrize("gaps", [0, 0.1])
+def test_network_parameters(gaps, rng, client):
+    rain = rng.choice(["no", "yes"], 3000)
+    frame = pd.DataFrame({"rain": rain, "wet": (rain == "yes") | (rng.random(3000) < 0.2)})
+    frame = frame.assign(
+        wet=frame.wet.map({True: "wet", False: "dry"}), depth=rng.normal(3 * frame.wet)
+    )
+    frame = frame.mask(rng.random(frame.shape) < gaps)
+    frame.loc[2998, "rain"] = "hail"
+    network, spread = (
+        tb.BayesianNetwork([("rain", "wet"), ("wet", "depth")]),
+        dd.from_pandas(frame, npartitions=3),
+    )
+    expected, found = (clone(network).fit(own) for own in (frame, spread))
+    for name in frame:
+        pd.testing.assert_frame_equal(found.table(name), expected.table(name))
+    pd.testing.assert_frame_equal(
+        found.predict_proba(spread, "rain").compute(),
+        expected.predict_proba(frame, "rain"),
+        check_column_type=False,
+    )
+
+
+def test_a_committee(rng, client):
+    X = rng.normal(size=(500, 2))
+    y, model = np.sin(X[:, 0]) + 0.1 * rng.normal(size=500), tb.CommitteeMachine(expert_size=100)
+    expected = clone(model).fit(X, y).predict(X, return_std=True)
+    spread = da.from_array(X, (200, 2))
+    found = model.fit(spread, da.from_array(y, 200)).predict(spread, return_std=True)
+    assert_allclose(da.compute(*found), expected, atol=1e-9)
+
+
+def test_chains_simulations_and_trials_run_on_the_executor(client):
+    def model(y):
+        tb.observe("y", tb.dist.Normal(tb.sample("mean", tb.dist.Normal(0, 3)), 1), y)
+
+    jobs = [
+        lambda **where: tb.infer(model, (np.arange(3.0),), **where).extend(10)["mean"],
+        lambda **where: tb.abc(
+            lambda p, rng: rng.normal(p["a"]),
+            {"a": tb.dist.Normal()},
+            1,
+            budget=600,
+            random_state=0,
+            **where,
+        )["a"],
+        lambda **where: (
+            tb.minimize(
+                lambda p: p["x"] ** 2,
+                {"x": tb.Real(-1, 2)},
+                11,
+                batch_size=3,
+                random_state=0,
+                **where,
+            ).value
+        ),
+    ]
+    for job in jobs:
+        assert_array_equal(job(executor=client.get_executor()), job())
