@@ -32,6 +32,9 @@ def test_every_form_gives_one_model(texts, tokens):
         *(tokens, pd.Series(tokens), pl.Series(tokens), np.array(tokens), map(Counter, tokens)),
         *([list(Counter(own).items()) for own in tokens], frame, pl.from_pandas(frame)),
         [None, *texts, np.nan, ""],
+        *(pd.DataFrame({"words": tokens}), pa.table({"text": texts})),
+        [[(word, np.int64(n)) for word, n in Counter(own).items()] for own in tokens],
+        [[[word, n] for word, n in Counter(own).items()] for own in tokens],
     ]
     for form in forms:
         model = tb.LDA(3).fit(form)
@@ -39,6 +42,57 @@ def test_every_form_gives_one_model(texts, tokens):
         assert_array_equal(model.topics_, expected.topics_)
     named = tb.LDA(3, vocabulary=words).fit(frame.to_numpy())
     assert_array_equal(named.transform(texts), expected.transform(frame[words[::-1]]))
+
+
+def test_a_vocabulary_names_columns_and_word_numbers(texts, tokens):
+    expected = tb.LDA(3).fit(texts)
+    words = expected.vocabulary_.tolist()
+    places = {word: words.index(word) for word in reversed(words)}
+    counts = CountVectorizer(vocabulary=words).transform(texts)
+    pairs = [[(places[word], n) for word, n in Counter(own).items()] for own in tokens]
+    for given in (np.array(words), places, pd.Series(places), dict(enumerate(words))):
+        for documents in (counts, pairs, pd.DataFrame(counts.toarray())):
+            model = tb.LDA(3, vocabulary=given).fit(documents)
+            assert repr(model.top_words()) == repr(expected.top_words())
+            assert_array_equal(model.transform(pairs), expected.transform(texts))
+    assert tb.LDA(3, vocabulary=set(words)).fit(texts).vocabulary_.tolist() == words
+    for given, message in [
+        (set(words), "no order"),
+        ([], "empty"),
+        (5, "list"),
+        ({"a": 1}, "0, 1"),
+    ]:
+        with pytest.raises(tb.InputError, match=message):
+            tb.LDA(3, vocabulary=given).fit(counts)
+    given = tb.LDA.from_parameters(pd.DataFrame(expected.topics_, columns=words))
+    assert given.top_words(3) == expected.top_words(3)
+
+
+def test_settings_are_split_into_words_as_texts_are(texts):
+    stops, seeds = np.array(["The", "and", "it's"]), [["Bank-loan"], ["rain storm"]]
+    model = tb.LDA(3, stop_words=stops, seed_words=seeds, max_df=1.0).fit(texts)
+    assert len(model.vocabulary_) == 24
+    assert model.transform(["debt fund", "fog sun"]).argmax(axis=1).tolist() == [0, 1]
+    for bad in ({"stop_words": True}, {"seed_words": 5}, {"seed_words": [[["rain"]]]}):
+        with pytest.raises(tb.InputError, match=next(iter(bad))):
+            tb.LDA(3, **bad).fit(texts)
+
+
+def test_what_is_likely_misread_brings_a_notice(texts, tokens):
+    with pytest.warns(tb.DataNotice, match="never have 'Rain', 'bank loan'"):
+        tb.LDA(2, vocabulary=["Rain", "bank loan", "goal"]).fit(texts)
+    with pytest.warns(tb.DataNotice, match="one flat list"):
+        tb.LDA(2).fit([[text] for text in texts])
+    frame = pd.DataFrame([Counter(own) for own in tokens]).fillna(0)
+    with pytest.warns(tb.DataNotice, match="identifiers: 'index'"):
+        model = tb.LDA(3).fit(frame.reset_index())
+    assert_array_equal(model.topics_, tb.LDA(3).fit(frame).topics_)
+
+
+def test_a_column_keeps_its_index_and_may_be_all_missing(texts):
+    model, column = tb.LDA(3).set_output(transform="pandas"), pd.Series(texts, range(7, 157))
+    assert model.fit_transform(column).index.equals(column.index)
+    assert_allclose(model.transform(pd.Series([np.nan])), [model.alpha_ / model.alpha_.sum()])
 
 
 def test_words_are_those_of_scikit_learn(data):

@@ -1,7 +1,7 @@
 """What every topic model does."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Callable, Collection, Hashable, Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -23,7 +23,7 @@ from tunbridge.runtime.settings import (
 )
 from tunbridge.topics.bags import fingerprints
 from tunbridge.topics.coherence import mean_npmi, together
-from tunbridge.topics.corpus import Corpus, listed, read_corpus
+from tunbridge.topics.corpus import Corpus, read_corpus
 from tunbridge.topics.drawing import draw_documents
 from tunbridge.topics.fitted import WORDS_FOR_COHERENCE, Topics
 from tunbridge.topics.gibbs import Pace
@@ -62,7 +62,7 @@ class TopicModel(TransformerMixin, BaseEstimator, ABC):
         return self._become(self._learned(vocabulary.count(corpus, self._name), vocabulary))
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
-        X = listed(X)
+        X = list(X) if isinstance(X, Iterator) else X  # anything else may have an index to keep
         return self.fit(X).transform(X)
 
     @property

@@ -2,8 +2,10 @@
 
 import itertools
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence, Sized
+from numbers import Real
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 import scipy.sparse
@@ -11,10 +13,12 @@ import scipy.sparse
 from tunbridge.data.documents import Documents
 from tunbridge.data.source import NUMERIC, Coded, Source, read
 from tunbridge.data.words import Texts
-from tunbridge.runtime.errors import DataNotice, InputError, warn
+from tunbridge.runtime.errors import DataNotice, InputError, quoted, warn
 from tunbridge.topics.bags import as_bags
 
 Form: TypeAlias = Literal["texts", "tokens", "counts"]
+_ROWS_OF_A_NUMBERING = 20  # in fewer, counts might run 1, 2, 3 by chance
+_SPACES_IN_A_TEXT = 4  # more than a phrase has
 
 
 class Corpus(NamedTuple):
@@ -42,6 +46,11 @@ def read_corpus(documents: Any, known: Form | None = None) -> Corpus:
 
 def listed(documents: Any) -> Any:
     """A list, if this holds one document after another. Tables and matrices stay as they are."""
+    if nw.dependencies.is_into_dataframe(documents) and documents.shape[1] == 1:
+        column = nw.from_native(documents, eager_only=True)[:, 0]
+        documents = documents if column.dtype.is_numeric() else column.to_list()
+    if isinstance(documents, pd.Series) and documents.isna().all():  # pandas makes these floats
+        return [None] * len(documents)
     shape, kind = (
         getattr(documents, "shape", ()),
         getattr(getattr(documents, "dtype", 0), "kind", "O"),
@@ -79,7 +88,7 @@ def _from_table(source: Source) -> Corpus:
             f"X has 0 feature(s) (shape=({source.n_rows}, 0)) while a minimum of 1 is required."
         )
     if source.matrix is not None:
-        return Corpus(as_bags(source.matrix), source.names, "counts")
+        return _from_counts(source.matrix, source.names)
     columns = [source.cells(column) for column in range(source.width)]
     worded = [source.name(j) for j, cells in enumerate(columns) if isinstance(cells, Coded)]
     if worded and source.width == 1:
@@ -89,7 +98,21 @@ def _from_table(source: Source) -> Corpus:
             f"A table must hold only counts. Pass its text alone, as in frame[{worded[-1]!r}]."
         )
     parts = [scipy.sparse.csc_array(np.asarray(cells, float)[:, None]) for cells in columns]
-    return Corpus(as_bags(scipy.sparse.hstack(parts)), source.names, "counts")
+    return _from_counts(scipy.sparse.hstack(parts), source.names)
+
+
+def _from_counts(matrix: Any, names: Sequence[Hashable] | None) -> Corpus:
+    bags, n_rows = as_bags(matrix), matrix.shape[0]
+    if names is None or n_rows < _ROWS_OF_A_NUMBERING:
+        return Corpus(bags, names, "counts")
+    full = np.flatnonzero(bags.count_nonzero(axis=0) >= n_rows - 1)
+    numbering = np.zeros(len(names), bool)
+    numbering[full] = (np.diff(np.sort(bags[:, full].toarray(), axis=0), axis=0) == 1).all(axis=0)
+    if numbering.any():
+        aside = quoted(itertools.compress(names, numbering))
+        warn(DataNotice(f"Set aside as identifiers: {aside}."))
+        bags, names = as_bags(bags[:, ~numbering]), tuple(itertools.compress(names, ~numbering))
+    return Corpus(bags, names, "counts")
 
 
 def _from_list(documents: list[Any], known: Form | None) -> Corpus:
@@ -114,7 +137,24 @@ def _from_list(documents: list[Any], known: Form | None) -> Corpus:
             warn(
                 DataNotice("Lists of numbers are read as words. If they are counts, use an array.")
             )
-    return _from_tokens(documents, isinstance(first, tuple) and isinstance(first[-1], int | float))
+    paired = isinstance(first, tuple | list) and len(first) == 2 and isinstance(first[1], Real)
+    keyed = any(isinstance(document, Mapping) for document in documents)
+    corpus = _from_tokens(documents, paired and not keyed)
+    worded = [word for word in corpus.words or () if isinstance(word, str)]
+    long = [word for word in worded if word.count(" ") >= _SPACES_IN_A_TEXT]
+    if 2 * len(long) > len(worded):
+        warn(
+            DataNotice(
+                f"Each item of a list is one word, even {quoted(long[:1])}. If these are texts, "
+                "pass them alone, in one flat list."
+            )
+        )
+    return corpus
+
+
+def words_in(phrases: Iterable[Any]) -> Sequence[Hashable]:
+    """The words that these would give if they stood in a text."""
+    return read_corpus([" ".join(map(str, phrases))]).words or ()
 
 
 def _from_texts(source: Source) -> Corpus:

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pandas.api.types import is_hashable, is_list_like
 from sklearn.base import clone
 
 from tunbridge.runtime.errors import DataNotice, InputError, quoted, warn
@@ -15,7 +16,7 @@ from tunbridge.runtime.settings import Seed, fit_seed, one_of, whole_number
 from tunbridge.topics import online
 from tunbridge.topics.base import TopicModel, concentrations, n_filled, topic_count, unless_auto
 from tunbridge.topics.choosing import choose_count
-from tunbridge.topics.corpus import Corpus, batches, read_corpus
+from tunbridge.topics.corpus import Corpus, batches, read_corpus, words_in
 from tunbridge.topics.fitted import Topics
 from tunbridge.topics.gibbs import FixedNumber, Pace, sample_topics
 from tunbridge.topics.tiles import Tiles
@@ -62,7 +63,12 @@ class LDA(TopicModel):
     @classmethod
     def from_parameters(cls, topics: Any, alpha: Any = 0.1, vocabulary: Any = None) -> Self:
         """From topics by words. With a `vocabulary` it draws lists of words, and else counts."""
-        table = np.array(topics, float, ndmin=2)
+        if vocabulary is None and isinstance(topics, pd.DataFrame):
+            vocabulary = topics.columns
+        try:
+            table = np.array(topics, float, ndmin=2)
+        except (TypeError, ValueError):
+            raise InputError("topics must be numbers, in rows of one length.") from None
         if table.ndim != 2 or (table < 0).any() or not np.allclose(table.sum(axis=1), 1, atol=1e-4):
             raise InputError("topics must be topics by words, with rows that sum to 1.")
         if (weights := concentrations("alpha", alpha, len(table))) is None:
@@ -146,10 +152,11 @@ class LDA(TopicModel):
 
     def _themes(self) -> dict[str, Sequence[Hashable]]:
         given = () if self.seed_words is None else self.seed_words
-        themes = (
-            given if isinstance(given, Mapping) else {f"topic_{k}": w for k, w in enumerate(given)}
-        )
-        if any(isinstance(words, str) or not np.iterable(words) for words in themes.values()):
+        numbered = enumerate(given if np.iterable(given) else [given])
+        themes = given if isinstance(given, Mapping) else {f"topic_{k}": w for k, w in numbered}
+        if not all(
+            is_list_like(words) and all(map(is_hashable, words)) for words in themes.values()
+        ):
             raise InputError(
                 "seed_words has a list of words for each topic, as in [['rain', 'sun']]."
             )
@@ -158,11 +165,12 @@ class LDA(TopicModel):
     def _seeds(self, vocabulary: Vocabulary) -> list[Longs]:
         seeds = []
         for name, words in self._themes().items():
-            spelled = [str(w).lower() if vocabulary.form == "texts" else w for w in words]
+            spelled = words_in(words) if vocabulary.form == "texts" else list(words)
             unknown = [word for word in spelled if word not in vocabulary.places]
             if len(unknown) == len(spelled):
                 raise InputError(
-                    f"No seed word of {name!r} is in the vocabulary: {quoted(spelled)}."
+                    f"No seed word of {name!r} is in the vocabulary: {quoted(words)}. Each is "
+                    "absent, too rare, too common or a stop word."
                 )
             if unknown:
                 warn(DataNotice(f"The seed words {quoted(unknown)} are not in the vocabulary."))

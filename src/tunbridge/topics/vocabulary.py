@@ -1,7 +1,7 @@
 """The words that a model knows, and the rules by which a word gets in."""
 
 from collections import Counter
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
@@ -9,13 +9,14 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import scipy.sparse
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-from tunbridge.runtime.errors import InputError, quoted
+from tunbridge.runtime.errors import DataNotice, InputError, quoted, warn
 from tunbridge.runtime.settings import one_of, proportion, whole_number
 from tunbridge.topics.bags import as_bags
-from tunbridge.topics.corpus import Corpus, Form
+from tunbridge.topics.corpus import Corpus, Form, words_in
 
 _WITH_A_SUBJECT = "amount bill cry detail empty fire interest mill serious system thick thin"
 _ALSO_EMPTY = (
@@ -37,11 +38,11 @@ class Sieve(NamedTuple):
     max_words: int | str
 
     def stopped(self, words: Sequence[Hashable], form: Form) -> Any:
-        raw, listed = form == "texts", self.stop_words or ()
-        if isinstance(listed, str):
+        raw, listed = form == "texts", () if self.stop_words is None else self.stop_words
+        if isinstance(listed, str) or not np.iterable(listed):
             one_of("stop_words, unless a list or None,", listed, ["auto", "english"])
             listed = ENGLISH if raw or listed == "english" else ()
-        stops = {str(word).lower() for word in listed} if raw else set(listed)
+        stops = set(words_in(listed) if raw else listed)
         numbers = raw and self.stop_words is not None
         return np.array([w in stops or (numbers and str(w).isdigit()) for w in words], bool)
 
@@ -77,14 +78,7 @@ class Vocabulary:
     @classmethod
     def empty(cls, corpus: Corpus, given: Any) -> "Vocabulary":
         """`given` names the columns of a matrix, or else lists the only words wanted."""
-        if isinstance(given, dict):  # scikit-learn's, from word to column
-            given = sorted(given, key=given.__getitem__)
-        if isinstance(given, str):
-            raise InputError("vocabulary is a list of words, not one string.")
-        names = None if given is None else tuple(np.array(list(given), object).tolist())
-        if names and len(set(names)) < len(names):
-            repeated = (word for word, count in Counter(names).items() if count > 1)
-            raise InputError(f"The vocabulary lists {quoted(repeated)} more than once.")
+        names = None if given is None else _in_order(given, corpus)
         if corpus.words is None:
             return cls(corpus.form, columns=names or tuple(range(corpus.bags.shape[1])))
         if names is None:
@@ -97,15 +91,25 @@ class Vocabulary:
     def places(self) -> dict[Hashable, int]:
         return {word: place for place, word in enumerate(self.words)}
 
+    @cached_property
+    def never_in_texts(self) -> list[Hashable]:
+        found = set(words_in(self.words))
+        return [word for word in self.words if word not in found]
+
     def words_of(self, corpus: Corpus, owner: str) -> Sequence[Hashable]:
-        if corpus.words is not None:
-            if corpus.words and self.words and _kinds(corpus.words).isdisjoint(_kinds(self.words)):
-                raise InputError(
-                    f"{owner} knows words such as {self.words[0]!r}, but these documents have "
-                    f"{corpus.words[0]!r}. To name the columns of counts, fit with vocabulary=."
-                )
-            return corpus.words
         columns, width = self.columns or self.words, corpus.bags.shape[1]
+        if (own := corpus.words) is not None:
+            if not own or not self.words or _kinds(own) & _kinds(self.words):
+                return own
+            named = self.closed or self.columns
+            numbers = [j for j in own if isinstance(j, int) and 0 <= j < len(columns)]
+            if named and len(numbers) == len(own):
+                return [columns[j] for j in numbers]
+            raise InputError(
+                f"{owner} knows words such as {self.words[0]!r}, but these documents have "
+                f"{own[-1]!r}. To name columns or word numbers, fit with a vocabulary= that has "
+                "them all, from 0."
+            )
         if width != len(columns):
             raise InputError(
                 f"X has {width} features, but {owner} is expecting {len(columns)} features as "
@@ -116,11 +120,42 @@ class Vocabulary:
     def count(self, corpus: Corpus, owner: str) -> Any:
         """Bags of the known words."""
         places = np.array([self.places.get(w, -1) for w in self.words_of(corpus, owner)], np.int32)
+        if corpus.form == "texts" and (self.closed or self.form != "texts") and self.never_in_texts:
+            warn(
+                DataNotice(
+                    f"Texts are split into plain words in lower case, so they never have "
+                    f"{quoted(self.never_in_texts)}. Pass lists of words or counts to use those."
+                )
+            )
         if np.array_equal(places, np.arange(len(self.words))):
             return corpus.bags
         known = np.flatnonzero(places >= 0)
         cells = np.ones(len(known), np.int32), (known, places[known])
         return as_bags(corpus.bags @ scipy.sparse.csr_array(cells, (len(places), len(self.words))))
+
+
+def _in_order(given: Any, corpus: Corpus) -> tuple[Hashable, ...]:
+    """From a list, scikit-learn's mapping of words to columns, or gensim's of columns to words."""
+    if isinstance(given, str) or not np.iterable(given):
+        raise InputError(f"vocabulary is a list of words; got {given!r:.40}.")
+    if isinstance(given, pd.Series) and given.index.inferred_type == "string":
+        given = given.to_dict()
+    if isinstance(given, Mapping):
+        numbers = range(len(given))
+        at = {j: w for w, j in given.items()} if set(given.values()) == set(numbers) else given
+        if set(at) != set(numbers):
+            raise InputError("A vocabulary that is a mapping must number its words 0, 1, 2 and on.")
+        given = [at[j] for j in numbers]
+    elif isinstance(given, set | frozenset):
+        if corpus.words is None or _kinds(corpus.words) == {False}:
+            raise InputError("A set has no order, so it cannot name columns or word numbers.")
+        given = sorted(given, key=str)
+    names = tuple(word.item() if isinstance(word, np.generic) else word for word in given)
+    if not names:
+        raise InputError("The vocabulary is empty.")
+    if repeated := [word for word, count in Counter(names).items() if count > 1]:
+        raise InputError(f"The vocabulary lists {quoted(repeated)} more than once.")
+    return names
 
 
 def _kinds(words: Sequence[Hashable]) -> set[bool]:
