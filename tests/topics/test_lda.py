@@ -155,6 +155,25 @@ def test_steps_learn_what_the_start_had_not_seen(planted, matched, monkeypatch):
     assert_allclose(model.fit_.sizes.sum(), 2800 * 40, rtol=1e-4)
 
 
+@pytest.mark.parametrize("given", [list, iter])
+def test_a_small_corpus_online_equals_one_fit(given, texts):
+    settings = {"n_topics": 3, "seed_words": [["wind"], ["goal"]], "min_df": 3, "max_words": 20}
+    expected = tb.LDA(**settings).fit(texts)
+    model = tb.LDA(**settings, method="online", batch_size=1).fit(given(["", "the", *texts]))
+    assert_array_equal(model.vocabulary_, expected.vocabulary_)
+    assert_array_equal(model.topics_, expected.topics_)
+    with pytest.raises(tb.InputError, match="no words"):
+        model.fit(given([]))
+
+
+def test_a_stream_may_begin_with_no_words(texts):
+    model = tb.LDA(3)
+    for batch in ([], [""], ["Me too"]):
+        with pytest.warns(tb.DataNotice, match="not fitted yet"):
+            model.partial_fit(batch)
+    assert_array_equal(model.partial_fit(texts).topics_, tb.LDA(3).fit(texts).topics_)
+
+
 def test_a_stream_that_begins_with_one_theme_finds_the_others(texts):
     model = tb.LDA(3)
     for text in [*texts[::3], *texts[1::3], *texts[2::3]]:

@@ -33,6 +33,10 @@ MOST_TOPICS = 5_000
 MOST_CELLS = 10**9  # of the count tables
 
 
+class NoWordsError(InputError):
+    """There is nothing to learn from, which in a stream may yet change."""
+
+
 class TopicModel(TransformerMixin, BaseEstimator, ABC):
     vocabulary: Any
     stop_words: str | Collection[str] | None
@@ -44,6 +48,7 @@ class TopicModel(TransformerMixin, BaseEstimator, ABC):
     random_state: Seed
     progress: bool
     fit_: Topics
+    column_: Hashable  # of the table that the command read, for it to predict from the same
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -75,16 +80,16 @@ class TopicModel(TransformerMixin, BaseEstimator, ABC):
 
     def _first_words(self, corpus: Corpus) -> tuple[Vocabulary, Waiting]:
         if not corpus.bags.nnz:
-            raise InputError(
-                f"There are no words in these {corpus.bags.shape[0]:,} documents. In a text, a "
-                "word is two or more letters or digits."
+            raise NoWordsError(
+                "There are no words in these documents. In a text, a word is two or more letters "
+                "or digits."
             )
         empty = Vocabulary.empty(corpus, self.vocabulary)
         return grown(empty, Waiting(), corpus, self._sieve, 0, self._name)
 
     def _learned(self, bags: Any, vocabulary: Vocabulary) -> dict[str, Any]:
         if not bags.nnz:
-            raise InputError(
+            raise NoWordsError(
                 "No word is left: each is a stop word, too rare or too common. See stop_words, "
                 "min_df and max_df."
             )

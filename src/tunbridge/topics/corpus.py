@@ -69,15 +69,25 @@ def listed(documents: Any) -> Any:
     return documents if whole else list(documents)
 
 
-def batches(documents: Any, size: int, rng: np.random.Generator) -> Iterator[Any]:
-    """An iterator is read in its own order, a batch at a time. Anything else is shuffled."""
+def batches(documents: Any, size: int, opening: int, rng: np.random.Generator) -> Iterator[Any]:
+    """An iterator is read in its own order, a batch at a time. Anything else is shuffled.
+
+    The first batch grows to `opening` tokens, since the words and the topics are chosen from it.
+    """
     if isinstance(documents, Sized) or not isinstance(documents, Iterable):
         corpus = read_corpus(documents)
         order = rng.permutation(corpus.bags.shape[0])
-        for start in range(0, len(order), size):
-            yield corpus._replace(bags=corpus.bags[order[start : start + size]])
+        n_first = max(size, 1 + corpus.bags.sum(axis=1)[order].cumsum().searchsorted(opening))
+        for rows in np.split(order, range(n_first, len(order), size)):
+            yield corpus._replace(bags=corpus.bags[rows])
         return
     stream = iter(documents)
+    first = list(itertools.islice(stream, size))
+    while (corpus := read_corpus(first)).bags.sum() < opening and (
+        more := list(itertools.islice(stream, len(first)))
+    ):
+        first += more
+    yield corpus
     while batch := list(itertools.islice(stream, size)):
         yield batch
 

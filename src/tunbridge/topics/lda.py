@@ -14,7 +14,14 @@ from tunbridge.runtime.kernel import Longs
 from tunbridge.runtime.progress import progress_bar
 from tunbridge.runtime.settings import Seed, fit_seed, one_of, whole_number
 from tunbridge.topics import online
-from tunbridge.topics.base import TopicModel, concentrations, n_filled, topic_count, unless_auto
+from tunbridge.topics.base import (
+    NoWordsError,
+    TopicModel,
+    concentrations,
+    n_filled,
+    topic_count,
+    unless_auto,
+)
 from tunbridge.topics.choosing import choose_count
 from tunbridge.topics.corpus import Corpus, batches, read_corpus, words_in
 from tunbridge.topics.fitted import Topics
@@ -86,16 +93,22 @@ class LDA(TopicModel):
         if one_of("method", self.method, ["gibbs", "online"]) == "gibbs":
             return super().fit(X)
         model, size = clone(self), whole_number("batch_size", self.batch_size)
+        rng = np.random.default_rng(fit_seed(self.random_state))
         with progress_bar("Reading documents", None, self.progress) as advance:
-            for batch in batches(X, size, np.random.default_rng(fit_seed(self.random_state))):
-                model.partial_fit(batch)
+            for batch in batches(X, size, online.YOUNG_TOKENS, rng):
+                model._absorb(batch)
                 advance()
-        if "fit_" not in vars(model):
-            raise InputError("There are no documents.")
         return self._become({name: v for name, v in vars(model).items() if name.endswith("_")})
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Learn from more documents. New words join the end of `vocabulary_`."""
+        try:
+            self._absorb(X)
+        except NoWordsError as error:
+            warn(DataNotice(f"{error} The model is not fitted yet."))
+        return self
+
+    def _absorb(self, X: Any) -> None:
         fit: Topics | None = vars(self).get("fit_")
         if fit is None:
             corpus = read_corpus(X)
@@ -117,7 +130,6 @@ class LDA(TopicModel):
                 learned["fit_"] = online.aligned(learned["fit_"], fit, len(self._themes()))
             self._become(learned)
         self._stream = stream
-        return self
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: item for name, item in super().__getstate__().items() if name != "_stream"}
