@@ -178,6 +178,34 @@ def test_the_command_reads_each_kind_of_source(texts, tokens, tmp_path, capsys):
             assert_allclose(found.filter(like="p_"), model.transform(texts))
 
 
+def test_predict_reads_the_column_that_was_fitted(texts, tmp_path, capsys):
+    table, saved = tmp_path / "t.csv", tmp_path / "m.tb"
+    pd.DataFrame({"title": texts, "body": "goal " * 50}).to_csv(table, index=False)
+    options = "--text", "title", "--topics", 3, "--stop-words", "english"
+    run(capsys, "topics", table, *options, "--save", saved)
+    pd.DataFrame({"id": 1, "other": texts}).to_csv(tmp_path / "renamed.csv", index=False)
+    for file in (table, tmp_path / "renamed.csv"):
+        found = pd.read_csv(io.StringIO(run(capsys, "predict", saved, file)))
+        assert_allclose(found.filter(like="p_"), tb.LDA(3).fit_transform(texts))
+    assert main(["predict", str(saved), str(tmp_path / "renamed.csv")]) == 0
+    assert "the column 'other'" in capsys.readouterr().err
+    (tmp_path / "c.ldac").write_text("2 0:1 3:2")
+    for message, *arguments in [
+        ("vocab.txt", "predict", saved, tmp_path / "c.ldac"),
+        ("not a number", "topics", table, "--theme", "1=rain"),
+        ("not a table", "topics", tmp_path / "c.ldac", "--sheet", "first"),
+    ]:
+        assert main(list(map(str, arguments))) == 2
+        assert message in capsys.readouterr().err
+
+
+def test_a_table_saved_as_text_brings_a_notice(tmp_path):
+    (tmp_path / "t.txt").write_text("label\tbody\nham\tsee you soon\nspam\twin a prize\n")
+    with pytest.warns(tb.DataNotice, match="Name the column"):
+        tb.read_documents(tmp_path / "t.txt")
+    assert tb.read_documents(tmp_path / "t.txt", "body").contents == ["see you soon", "win a prize"]
+
+
 @pytest.mark.parametrize("model", ["lda", "hdp", "tree"])
 def test_the_report_quotes_typical_documents_as_text(model, texts, tmp_path, capsys):
     rows = {"id": "=1+1", "body": [f"<script>{text}</script>" for text in texts]}

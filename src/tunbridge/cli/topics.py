@@ -22,6 +22,7 @@ _OPTIONS = {
     "random_state": "--seed",
     r"^depth\b": "--depth",
 }
+_STOP_WORDS = {None: "auto", "english": "english", "none": None}
 
 
 def topics(
@@ -64,7 +65,7 @@ def topics(
     vocabulary
         An LDA-C file's words, one a line. The default is NAME_vocab.txt or vocab.txt beside it.
     stop_words
-        A file of words to leave out, in place of the English ones; or none.
+        A file of words to leave out, in place of the English ones; or english, or none.
     ignore
         A column that is not the text. Repeat the option, or list several with commas.
     min_documents
@@ -86,7 +87,7 @@ def topics(
     """
     from tunbridge.data.documents import read_documents, read_words
 
-    stop_file = None if stop_words in (None, "none") else Path(str(stop_words))
+    stop_file = None if stop_words in _STOP_WORDS else Path(str(stop_words))
     check_outputs([out, save, report], [source, vocabulary, stop_file])
     if keep and not out:
         raise InputError("--keep copies columns into --out, so give --out too.")
@@ -95,10 +96,12 @@ def topics(
         documents = read_documents(source, text, vocabulary, sheet, ignore=ignore or [])
         kept = _kept(documents, keep or [])
         learner.set_params(
-            stop_words=read_words(stop_file) if stop_file else None if stop_words else "auto",
+            stop_words=read_words(stop_file) if stop_file else _STOP_WORDS[stop_words],
             min_df="auto" if min_documents is None else min_documents,
             random_state=seed,
         ).fit(documents)
+    learner.column_ = documents.column
+    _say_column(documents, text)
     if save:
         tb.save(learner, save)
         say(f"Saved the model to {save}")
@@ -120,8 +123,12 @@ def _model(kind: str, count: str | None, depth: int | None, themes: list[str]) -
     seeds = {}
     for theme in themes:
         name, equals, words = theme.partition("=")
-        if not equals or name in seeds:
-            raise InputError(f"--theme takes NAME=WORD,WORD, with a new name each; got {theme!r}.")
+        # The other topics go by their numbers.
+        if not equals or name in seeds or not name.removeprefix("topic_").strip(" 0123456789"):
+            raise InputError(
+                f"--theme takes NAME=WORD,WORD, each with a new name that is not a number; got "
+                f"{theme!r}."
+            )
         seeds[name] = words.replace(",", " ").split()
     count = "20" if count is None else count
     return tb.LDA(int(count) if count.isdecimal() else count, seed_words=seeds or None)
@@ -155,11 +162,24 @@ def predict_topics(
     from tunbridge.topics.corpus import read_corpus
 
     with reworded(_OPTIONS):
-        documents = read_documents(file, text, sheet=sheet)
+        documents = read_documents(file, text, sheet=sheet, usual=getattr(model, "column_", None))
     corpus = read_corpus(documents)
-    if corpus.words is None:  # an LDA-C file need not reach the last of the model's terms
+    if corpus.words is None:
+        if model.fit_.vocabulary.form == "texts":
+            raise InputError(
+                f"The model was fitted on texts, so it needs the words of {file.name}. Put them "
+                "beside it in vocab.txt."
+            )
+        # An LDA-C file need not reach the last of the model's terms.
         corpus.bags.resize(corpus.bags.shape[0], max(corpus.bags.shape[1], model.n_features_in_))
-    return _shares(model, corpus, _kept(documents, keep))
+    found = _shares(model, corpus, _kept(documents, keep))
+    _say_column(documents, text)
+    return found
+
+
+def _say_column(documents: "Documents", text: str | None) -> None:
+    if text is None and documents.table is not None:
+        say(f"Read the column {documents.column!r}; --text names another.")
 
 
 def _show(model: "TopicModel", source: Path, json: bool) -> None:

@@ -32,6 +32,7 @@ class Documents:
     names: pd.Index
     vocabulary: list[str] | None = None
     table: FileCells | None = None  # the rows that the texts came from
+    column: Hashable | None = None
 
 
 def read_documents(
@@ -41,11 +42,13 @@ def read_documents(
     sheet: str | None = None,
     *,
     ignore: Sequence[str] = (),
+    usual: Hashable | None = None,
 ) -> Documents:
     """Read a folder of text files, a file with a document a line, LDA-C, or a table's `column`.
 
-    The default column is the one with by far the most words, of those not to `ignore`. An LDA-C
-    file's `vocabulary` has a word a line; by default, `NAME_vocab.txt` or `vocab.txt` beside it.
+    The default column is the `usual` one if it is there, and else the one with by far the most
+    words, of those not to `ignore`. An LDA-C file's `vocabulary` has a word a line; by default,
+    `NAME_vocab.txt` or `vocab.txt` beside it.
     """
     file = Path(path)
     if file.is_dir():
@@ -53,9 +56,9 @@ def read_documents(
     elif _ending(file) in (".ldac", ".dat", *_TEXT_ENDINGS) and column is None and not ignore:
         found = _from_lines(file, vocabulary)
     else:
-        found = _from_table(read_cells(file, sheet), column, ignore)
-    if column is not None and found.table is None:
-        raise InputError(f"{file} is a folder, so it has no column {column!r}.")
+        found = _from_table(read_cells(file, sheet), column, ignore, usual)
+    if found.table is None and (column is not None or ignore or sheet is not None):
+        raise InputError(f"{file} is not a table, so it has no columns or sheets to name.")
     if vocabulary is not None and found.vocabulary is None:
         raise InputError(f"A vocabulary file is for LDA-C, and {file} is not that.")
     return found
@@ -102,6 +105,14 @@ def _from_lines(file: Path, vocabulary: PathLike | None) -> Documents:
     lines, names = list(numbered.values()), pd.Index(list(numbered), name="line")
     paired = (":" in line and _COUNTS_LINE.fullmatch(line) for line in lines[:_LINES_EXAMINED])
     if not any(paired) and _ending(file) != ".ldac":
+        tabs = {line.strip().count("\t") for line in lines[:_LINES_EXAMINED]}
+        if len(tabs) == 1 and tabs != {0}:
+            warn(
+                DataNotice(
+                    f"Each whole line of {file.name} is a document, though it has tabs. "
+                    "Name the column of text to read it as a table."
+                )
+            )
         return Documents(lines, names)
 
     cells = []
@@ -140,7 +151,9 @@ def _words_for(file: Path, given: PathLike | None) -> list[str] | None:
     return None if found is None else [line.strip() for line in _lines(Path(found))]
 
 
-def _from_table(cells: FileCells, column: Hashable | None, ignore: Sequence[str]) -> Documents:
+def _from_table(
+    cells: FileCells, column: Hashable | None, ignore: Sequence[str], usual: Hashable | None
+) -> Documents:
     frame, names = cells.frame, tuple(cells.frame.columns)
 
     def named(name: Hashable) -> Hashable:
@@ -151,10 +164,12 @@ def _from_table(cells: FileCells, column: Hashable | None, ignore: Sequence[str]
     unwanted = {named(p) for name in ignore for p in ([name] if name in names else name.split(","))}
     if len(unwanted) == len(names):
         raise InputError("Every column is ignored.")
+    if column is None and usual is not None and find_columns((usual,), names) != [None]:
+        column = usual
     column = _wordiest(frame.drop(columns=list(unwanted))) if column is None else named(column)
     cells_of(frame[column], column)  # refuses lists and records
     texts = frame[column].astype(object).where(frame[column].notna(), "").map(str).tolist()
-    return Documents(texts, frame.index.rename("row"), table=cells)
+    return Documents(texts, frame.index.rename("row"), table=cells, column=column)
 
 
 def _wordiest(frame: pd.DataFrame) -> Hashable:
