@@ -4,6 +4,7 @@ import pickle
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
@@ -226,3 +227,89 @@ def test_data_that_the_simulator_cannot_make(observed):
 def test_bad_problems_are_named(simulator, settings, message):
     with pytest.raises(tb.InputError, match=message):
         tb.abc(simulator, **{"priors": UNIT, "observed": 0.5, "budget": 600} | settings)
+
+
+def test_prior_mass_within_rounding_of_a_bound_keeps_its_weight():
+    settings = {"budget": 5000, "vectorized": True, "random_state": 0}
+    priors = {"a": dist.Beta(0.02, 0.02)}
+    post = tb.abc(lambda p, rng: rng.normal(size=len(p["a"])), priors, 0.0, **settings)
+    agrees(post, "a", 0.5, priors["a"].variance ** 0.5)
+    priors = {"a": dist.Dirichlet([0.01] * 3)}
+    post = tb.abc(lambda p, rng: rng.normal(size=len(p["a"])), priors, 0.0, **settings)
+    agrees(post, "a", 1 / 3, priors["a"].variance ** 0.5)
+
+
+def vague_counts(params, rng):
+    return rng.poisson(10 * params["a"].clip(max=1e9))
+
+
+VAGUE = {"a": dist.Gamma(0.001, 0.001)}
+
+
+@pytest.mark.filterwarnings("ignore::tunbridge.DataNotice")
+def test_the_tolerance_steps_below_a_plateau():
+    post = tb.abc(vague_counts, VAGUE, 39, budget=20_000, vectorized=True, random_state=0)
+    agrees(post, "a", 3.9, 39**0.5 / 10)
+    with pytest.warns(tb.FitWarning, match="same distance"):
+        tb.abc(lambda p, rng: 10.0 * (p["a"] > 0.99), UNIT, 8.0, budget=500, random_state=0)
+
+
+@pytest.mark.filterwarnings("ignore::tunbridge.DataNotice")
+def test_an_adjustment_that_overshoots_is_not_made():
+    with pytest.warns(tb.FitWarning, match="far beyond"):
+        post = tb.abc(noisy, VAGUE, 3.0, budget=5000, vectorized=True, random_state=0)
+    assert post["a"].max() < 10
+
+
+@pytest.mark.parametrize("form", [dict, pd.Series])
+def test_names_pair_the_summaries(form):
+    def simulator(params, rng):
+        return form({"signal": noisy(params, rng), "unrelated": rng.normal()})
+
+    observed = pd.Series({"unrelated": -1.0, "signal": 1.0})
+    agrees(tb.abc(simulator, NORMAL, observed, budget=2000, random_state=0), "a", 0.8, 0.2**0.5)
+    with pytest.raises(tb.InputError, match="'signal'"):
+        tb.abc(simulator, NORMAL, {"x": 1.0, "y": 1.0})
+
+
+@pytest.mark.parametrize("vectorized", [False, True])
+def test_a_summary_does_not_hide_a_failure(vectorized):
+    def simulator(params, rng):
+        return np.where(np.asarray(params["a"])[..., None] < 0.7, np.nan, np.ones(3))
+
+    settings = {"budget": 2000, "vectorized": vectorized, "random_state": 0}
+    with pytest.warns(tb.DataNotice, match="failed"):
+        post = tb.abc(simulator, UNIT, np.ones(3), summary=lambda x: (x > 5).sum(-1), **settings)
+    agrees(post, "a", 0.85, 0.3 / 12**0.5)
+
+
+def test_predictions_of_a_simulator_that_raises_are_nan():
+    def simulator(params, rng):
+        return noisy(params, rng) / int(rng.random() < 0.8)
+
+    with pytest.warns(tb.DataNotice, match="failed"):
+        post = tb.abc(simulator, NORMAL, 1.0, budget=1000, random_state=0)
+    assert_allclose(np.isnan(post.predict(random_state=0)["simulated"]).mean(), 0.2, atol=0.03)
+
+
+def test_a_resumed_choice_keeps_the_order_of_its_models():
+    priors = {"x": NORMAL, "y": NORMAL}
+    first = tb.abc({"x": noisy, "y": noisy}, priors, 1.0, budget=1000, random_state=0)
+    with pytest.raises(tb.InputError, match="order of models"):
+        tb.abc({"y": noisy, "x": noisy}, priors, 1.0, resume=first)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"summary": "mean"}, "summary must be a function"),
+        ({"executor": 4}, "executor"),
+        ({"distance": lambda a, b: np.inf}, "finite distance"),
+        ({"priors": {"a": dist.Dirichlet([0.002] * 3)}}, "rounding of an edge"),
+        ({"simulator": lambda p, rng: np.ones((3, 2)), "observed": np.ones((2, 3))}, "shape"),
+        ({"simulator": lambda p, rng: [], "observed": []}, "empty"),
+    ],
+)
+def test_settings_that_cannot_work(changes, message):
+    with pytest.raises(tb.InputError, match=message):
+        tb.abc(**{"simulator": noisy, "priors": NORMAL, "observed": 1.0, "budget": 500} | changes)

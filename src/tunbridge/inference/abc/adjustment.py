@@ -9,6 +9,7 @@ _PENALTIES = np.array([1e-9, 1e-4, 1e-3, 1e-2, 1e-1, 1.0, 10.0, 1e9])
 _BANDWIDTH = 1.2  # tolerances, so that simulations on the edge still count
 _FEWEST, _COMPARED = 20, 1500
 _BLUR = 0.05  # nats
+_OVERSHOOT = 3  # times the range of the particles
 
 
 def adjusted(free: Floats, gaps: Floats, distances: Floats, weights: Floats) -> Floats:
@@ -51,6 +52,12 @@ def _blurs(before: Floats, after: Floats) -> bool:
         return float(np.log(KDTree(white).query(white, [5])[0] + 1e-300).mean())
 
     return before.shape[1] * (log_spacing(after) - log_spacing(before)) > _BLUR
+
+
+def overshoots(before: Floats, after: Floats) -> bool:
+    """In a parameter's own units. A modest move of its log can take it far beyond any simulated."""
+    reach = _OVERSHOOT * np.ptp(before, axis=0) + 1e-9 * np.abs(before).max(axis=0)
+    return not ((after >= before.min(axis=0) - reach) & (after <= before.max(axis=0) + reach)).all()
 
 
 def lies_outside(gaps: Floats) -> bool:

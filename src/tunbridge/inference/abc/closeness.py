@@ -33,6 +33,8 @@ class Regions:
 
     @classmethod
     def everywhere(cls, target: Floats, summaries: Floats, ruler: Ruler) -> Self:
+        if not target.size:
+            raise InputError("The observed summaries are empty.")
         if not np.isfinite(target).all():
             place = np.flatnonzero(~np.isfinite(target))[0]
             raise InputError(f"Summary {place} of the observed data is NaN or infinite.")
@@ -57,7 +59,8 @@ class Regions:
         """The rows that lie in every region."""
         rows = np.flatnonzero(np.isfinite(summaries).all(axis=1))
         for region in range(len(self.weights))[::-1][: None if ruler.adapts else 1]:
-            rows = rows[self.distances(summaries[rows], ruler, region) <= self.tolerances[region]]
+            found = self.distances(summaries[rows], ruler, region)
+            rows = rows[np.isfinite(found) & (found <= self.tolerances[region])]
         return rows
 
     def rescaled(self, summaries: Floats) -> Self:

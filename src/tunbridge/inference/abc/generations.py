@@ -23,6 +23,7 @@ from tunbridge.runtime.kernel import Floats
 _FIRST, _SURPLUS, _GROWTH = 500, 3, 0.2
 _LEAST_PARTICLES, _PARTICLES_A_PARAMETER, _PARTICLES_A_ROOT, _EASE = 60, 10, (1.5, 8), 1.0
 _REJECTION_BATCH = 20_000
+_PLATEAU, _FOOTHOLD = 0.95, 10  # the share of weight at one distance, and the particles below it
 
 
 class Model(NamedTuple):
@@ -146,4 +147,23 @@ def _tolerance(now: Progress, plan: Plan, distances: Any) -> float:
     weights = softmax(np.concatenate(now.log_weights(plan)))[order] + 1e-150
     effective = np.cumsum(weights) ** 2 / np.cumsum(weights**2)
     enough = effective >= _particles(now, plan) - 0.5
-    return max(distances[order[enough.argmax()]], plan.epsilon or 0.0) if enough.any() else np.inf
+    if not enough.any():
+        return np.inf
+    distances = distances[order]
+    tolerance = distances[enough.argmax()]
+    n_nearer, n_within = (distances.searchsorted(tolerance, side) for side in ("left", "right"))
+    stuck = plan.sequential and is_a_plateau(distances[:n_within], weights[:n_within])
+    if stuck and n_nearer >= _FOOTHOLD:
+        tolerance = distances[n_nearer - 1]
+    return max(tolerance, plan.epsilon or 0.0)
+
+
+def is_a_plateau(distances: Floats, weights: Floats) -> bool:
+    """Whether nearly all miss by one amount, as epidemics that die out do.
+
+    Proposals follow the weight, so they would stay there.
+    """
+    tied = distances == distances.max()
+    return bool(
+        distances.any() and weights[tied].sum() > _PLATEAU * weights.sum() and tied.sum() > 1
+    )

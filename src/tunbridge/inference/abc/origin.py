@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tunbridge.inference.abc.generations import Progress
-from tunbridge.inference.abc.simulation import numbers
+from tunbridge.inference.abc.simulation import NUMERICAL, numbers
 from tunbridge.posterior.origin import Draws
 from tunbridge.posterior.posterior import Posterior
 from tunbridge.runtime.errors import InputError
@@ -53,7 +53,17 @@ class SimulatedOrigin:
         if self.settings["vectorized"]:
             return {"simulated": run({name: own.copy() for name, own in values.items()})[None]}
         rows = range(posterior.n_draws)
-        found = [run({name: own[row].copy() for name, own in values.items()}) for row in rows]
+        found, errors = [], []
+        for row in rows:
+            try:
+                found.append(run({name: own[row].copy() for name, own in values.items()}))
+            except NUMERICAL as error:  # a failure here is a failure as it was in the fit
+                found.append(np.array(np.nan))
+                errors.append(error)
+        if len(errors) == len(rows):
+            raise errors[0]
+        if len({own.shape for own in found if own.ndim}) > 1:
+            raise InputError("Simulations differ in shape, so call the simulator on each draw.")
         return {"simulated": np.stack(np.broadcast_arrays(*found))[None]}
 
     def log_likelihood(self, posterior: Posterior) -> Iterator[dict[str, Floats]]:

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from tunbridge.inference.abc.adjustment import adjusted, lies_outside
-from tunbridge.inference.abc.generations import Plan, Progress
+from tunbridge.inference.abc.adjustment import adjusted, lies_outside, overshoots
+from tunbridge.inference.abc.generations import Plan, Progress, is_a_plateau
 from tunbridge.inference.weights import effective_count, resampled
 from tunbridge.posterior.origin import Draws
-from tunbridge.runtime.errors import InputError
+from tunbridge.runtime.errors import InputError, quoted
 
 _LEAST_ESS = 50
 
@@ -28,6 +28,8 @@ def conclude(
             + (
                 "gave finite summaries."
                 if failed
+                else "had a finite distance."
+                if plan.epsilon is None
                 else "was within epsilon. Raise it, or the budget."
             )
         )
@@ -37,7 +39,8 @@ def conclude(
     owners = np.repeat(range(len(weights)), list(map(len, weights)))[chosen]
     draws: Draws = {"model": owners[None]} if len(plan.models) > 1 else {}
 
-    start, outside = 0, []
+    start, outside, flat = 0, [], []
+    wild: list[str] = []
     for k, (population, (space, *_)) in enumerate(
         zip(progress.populations, plan.models, strict=True)
     ):
@@ -45,11 +48,16 @@ def conclude(
             continue
         gaps = population.summaries - regions.target.ravel()
         outside.append(plan.ruler.distance is None and lies_outside(gaps))
-        if adjust and not outside[-1]:
-            distances = regions.distances(population.summaries, plan.ruler)
+        distances = regions.distances(population.summaries, plan.ruler)
+        shares = softmax(population.log_weights)
+        flat.append(plan.epsilon is None and is_a_plateau(distances, shares))
+        if adjust and not outside[-1] and not flat[-1]:
             middles = space.free(space.values(free), len(free))
-            moved = adjusted(middles, gaps, distances, softmax(population.log_weights))
-            free = np.where(space.is_ordered, moved, free)
+            moved = adjusted(middles, gaps, distances, shares)
+            moved = np.where(space.is_ordered, moved, free)
+            before, after = space.values(free), space.values(moved)
+            far = [name for name in before if overshoots(before[name], after[name])]
+            free, wild = free if far else moved, wild + far
         for name, own in space.values(free[chosen[owners == k] - start]).items():
             if len(plan.models) > 1:
                 draws.setdefault(name, np.full((1, n_draws, *own.shape[1:]), np.nan))
@@ -58,7 +66,7 @@ def conclude(
                 draws[name] = own[None]
         start += len(free)
 
-    tolerances, _, shares = zip(*progress.history, strict=True)
+    tolerances, _, rates = zip(*progress.history, strict=True)
     ess = effective_count(log_weights)
     return draws, {
         "n_simulations": progress.n_simulations,
@@ -67,16 +75,28 @@ def conclude(
         "particle_ess": ess,
         "epsilon": tolerances[-1],
         "epsilons": list(tolerances),
-        "acceptance_rates": list(shares),
-        "problems": list(_problems(plan, ess, tolerances[-1], all(outside))),
+        "acceptance_rates": list(rates),
+        "problems": list(_problems(plan, ess, tolerances[-1], all(outside), all(flat), wild)),
     }
 
 
-def _problems(plan: Plan, ess: float, tolerance: float, outside: bool) -> Iterator[str]:
+def _problems(
+    plan: Plan, ess: float, tolerance: float, outside: bool, flat: bool, wild: list[str]
+) -> Iterator[str]:
     if outside:
         yield (
             "The observed summaries lie outside the simulated ones, so the simulator or its priors "
             "may not suit the data. No adjustment was made."
+        )
+    elif flat:
+        yield (
+            "Nearly all accepted simulations miss the data by the same distance. Narrow the "
+            "priors, or raise the budget."
+        )
+    if wild:
+        yield (
+            f"The adjustment took {quoted(wild)} far beyond the simulated values, so none was "
+            "made. Narrow the priors, or raise the budget."
         )
     if tolerance == np.inf:
         yield "The budget was too small to reject any simulation. Raise it."

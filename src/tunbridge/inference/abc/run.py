@@ -81,6 +81,11 @@ def abc(
     )
     budget, draws = whole_number("budget", budget), whole_number("draws", draws)
     epsilon = None if epsilon is None else non_negative("epsilon", epsilon)
+    for name, own in (("summary", summary), ("distance", distance)):
+        if own is not None and not callable(own):
+            raise InputError(f"{name} must be a function; got {own!r:.60}.")
+    if executor is not None and not hasattr(executor, "map"):
+        raise InputError(f"executor must be one of concurrent.futures; got {executor!r:.60}.")
     if particles is not None:
         particles = whole_number("particles", particles)
     elif not sequential:
@@ -91,7 +96,8 @@ def abc(
     settings = {
         "method": method,
         "vectorized": bool(vectorized),
-        "priors": [sorted(model.space.names) for model in models],
+        "order of models": [str(name) for name in names],
+        "priors": [model.space.layout for model in models],
         "distance": "given" if distance else "adaptive" if ruler.adapts else "Euclidean",
     }
     if resume is None:
@@ -136,10 +142,16 @@ def _models(
         if not (space := Space(priors)).names:
             raise InputError("priors is empty, so there is nothing to infer.")
         return [""], [Model(space, Simulation(simulator, *rest), 0.0)]
-    if not isinstance(simulator, Mapping) or len(simulator) < 2:
+    if (
+        not isinstance(simulator, Mapping)
+        or len(simulator) < 2
+        or not all(map(callable, simulator.values()))
+    ):
         raise InputError("simulator is a function, or for model choice two or more by name.")
     chances = dict.fromkeys(simulator, 1.0) if model_prior is None else model_prior
-    if not set(simulator) == set(priors) == set(chances):
+    if not all(
+        isinstance(own, Mapping) and set(own) == set(simulator) for own in (priors, chances)
+    ):
         raise InputError(f"priors and model_prior need an entry for each of {quoted(simulator)}.")
     shapes: dict[str, Any] = {"model": None}
     models = []

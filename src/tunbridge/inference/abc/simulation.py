@@ -1,5 +1,6 @@
 """Running the user's simulator, in tasks whose random numbers do not depend on who runs them."""
 
+import math
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
 from typing import Any, NamedTuple
@@ -7,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tunbridge.inference.abc.space import Values
-from tunbridge.runtime.errors import InputError
+from tunbridge.runtime.errors import InputError, quoted
 from tunbridge.runtime.kernel import Floats
 
 _MOST_TASKS, _VECTOR = 256, 1000
-_NUMERICAL = ArithmeticError, ValueError, RuntimeError  # any other error is taken for a bug
+NUMERICAL = ArithmeticError, ValueError, RuntimeError  # any other error is taken for a bug
 
 
 class Results(NamedTuple):
@@ -52,7 +53,8 @@ class Simulation(NamedTuple):
         if self.vectorized:
             return self._together({name: own.copy() for name, own in values.items()}, n, rng)
         summary = self.summary or _unchanged
-        target, first_error = numbers(summary(self.observed)), None
+        observed = summary(self.observed)
+        target, names, first_error = numbers(observed), _names(observed), None
         summaries = np.full((n, target.size), np.nan)
         columns = {
             name: own.tolist() if own.ndim == 1 else own.copy() for name, own in values.items()
@@ -60,31 +62,81 @@ class Simulation(NamedTuple):
         for row in range(n):
             try:
                 data = self.simulator({name: own[row] for name, own in columns.items()}, rng)
-                found = None if data is None else summary(data)
-            except _NUMERICAL as error:
+                found = None if has_failed(data) else summary(data)
+            except NUMERICAL as error:
                 found, first_error = None, first_error or error
             if found is not None:
-                own = numbers(found)
-                if own.size != target.size and not np.isnan(own).any():
+                own = numbers(_in_order(found, names, hasattr(observed, "columns")))
+                if _agree(own.shape, target.shape):
+                    summaries[row] = own.ravel()
+                elif np.isfinite(own).all():
                     raise _mismatch(own.shape, target.shape)
-                summaries[row] = own.ravel() if own.size == target.size else np.nan
         return Results(summaries, target, first_error)
 
     def _together(self, values: Values, n: int, rng: np.random.Generator) -> Results:
         data = self.simulator(values, rng)
         if isinstance(data, Mapping):
             raise InputError("A vectorized simulator returns one array, with a row a simulation.")
-        data, observed = np.asarray(data), np.asarray(self.observed)
+        names = _names(self.observed)
+        observed = np.asarray(_in_order(self.observed, names, hasattr(self.observed, "columns")))
+        try:
+            data = np.asarray(_in_order(data, names, as_columns=True))
+        except InputError:
+            raise
+        except ValueError:
+            raise InputError(
+                "A vectorized simulator returns rows of one shape. Fill a failed one with NaN."
+            ) from None
         if data.shape[:1] != (n,):
             raise InputError(
                 f"A vectorized simulator returns a row for each set of parameters. It was given "
                 f"{n:,}, and returned the shape {data.shape}."
             )
-        if data[0].size != observed.size:
+        if not _agree(data.shape[1:], observed.shape):
             raise _mismatch(data.shape[1:], observed.shape)
         rows = np.concatenate([observed.reshape(1, *data.shape[1:]), data])
         found = numbers(rows) if self.summary is None else by_row(self.summary, rows, True)
-        return Results(found[1:].reshape(n, -1), found[0], None)
+        summaries = found[1:].reshape(n, -1)
+        if self.summary and data.dtype.kind == "f" and data.size:
+            failed = ~np.isfinite(data).reshape(n, -1).any(axis=1)
+            summaries = np.where(failed[:, None], np.nan, summaries)
+        return Results(summaries, found[0], None)
+
+
+def has_failed(data: Any) -> bool:
+    """Asked before the summary, which might hide a NaN. Some NaNs alone may be missing cells."""
+    if isinstance(data, np.ndarray) and data.dtype.kind == "f" and data.size:
+        return not (math.isfinite(data.item(0)) or np.isfinite(data).any())
+    return data is None or (isinstance(data, float) and not math.isfinite(data))
+
+
+def _names(value: Any) -> list[Any]:
+    """A mapping's keys as `numbers` orders them, or the text that labels a frame or a series."""
+    if isinstance(value, Mapping):
+        return sorted(value)
+    labels = getattr(value, "columns", getattr(value, "index", ()))
+    named = not callable(labels) and all(isinstance(label, str) for label in labels)
+    return list(labels) if named and len(set(labels)) == len(labels) else []
+
+
+def _in_order(value: Any, names: list[Any], as_columns: bool) -> Any:
+    """Where both sides have names, those pair the numbers, and not their places."""
+    if not names or not (own := _names(value)):
+        return value
+    if set(own) != set(names):
+        raise InputError(
+            f"A simulation has {quoted(own)}, but the observed data have {quoted(names)}."
+        )
+    parts = [value[name] for name in names]
+    return np.column_stack(parts) if as_columns else parts
+
+
+def _agree(first: tuple[int, ...], second: tuple[int, ...]) -> bool:
+    """A table may be flattened, but not turned."""
+    if first == second:
+        return True
+    one, other = ([size for size in shape if size != 1] for shape in (first, second))
+    return one == other or (min(len(one), len(other)) == 1 and math.prod(one) == math.prod(other))
 
 
 def by_row(function: Callable[[Any], Any], rows: Any, at_once: bool) -> Floats:
@@ -103,6 +155,8 @@ def by_row(function: Callable[[Any], Any], rows: Any, at_once: bool) -> Floats:
 
 def numbers(value: Any) -> Floats:
     """An array. A mapping, or a list of arrays of different sizes, is joined end to end."""
+    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind == "c":
+        return np.stack([value.real, value.imag], axis=-1).astype(np.float64)
     try:
         return np.asarray(value, np.float64)
     except (TypeError, ValueError):
