@@ -144,3 +144,18 @@ def test_tables():
 def test_bad_input_is_named(call, message):
     with pytest.raises(tb.InputError, match=message):
         call()
+
+
+def test_a_t_test_of_series():
+    found = t_test(pd.Series(SECOND), pd.Series(FIRST, dtype="Float64"), paired=True)
+    assert_allclose(found.bayes_factor, 17.25888, rtol=1e-6)
+
+
+def test_a_huge_effect_on_the_wrong_side_leaves_finite_evidence():
+    values = np.random.default_rng(0).normal(5, 1, 5000)
+    assert -10 < t_test(values, alternative="less").log_bayes_factor < -7
+
+
+def test_differences_that_vary_only_by_rounding():
+    with pytest.raises(tb.InputError, match="do not vary"):
+        t_test([0.3, 1.3, 2.3], [0.2, 1.2, 2.2], paired=True)

@@ -160,3 +160,10 @@ def test_the_sampler_on_censored_waits(assert_moments):
 def test_the_sampler_refuses_incompatible_conditionals():
     with pytest.raises(tb.InputError, match="incompatible"):
         ibf_sample(linkage((14, 0, 1, 5))[0], lambda t: dist.Binomial(14, t), 0.5)
+
+
+def test_one_row_of_counts_is_not_taken_for_outcomes():
+    prior = dist.Dirichlet([1, 1, 1])
+    assert_allclose(update(prior, [2, 0, 1], "multinomial").posterior.concentration, [3, 1, 2])
+    with pytest.raises(tb.InputError, match="as rows"):
+        update(prior, [2, 0, 1], trials=3)

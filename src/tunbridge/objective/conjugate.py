@@ -111,11 +111,21 @@ def update(
         raise InputError(f"The prior must be a single one of tb.dist's {names}.")
     try:
         values = np.array(data, np.float64, ndmin=1)
+        exposure = None if exposure is None else np.asarray(exposure, np.float64)
     except (TypeError, ValueError):
-        raise InputError("The data must be numbers. Code labels as 0, 1, 2 and so on.") from None
-    usual = choices[-1 if values.ndim == 2 and isinstance(prior, dist.Dirichlet) else 0]
+        raise InputError(
+            "The data and exposure must be numbers. Code labels as 0, 1, 2 and so on."
+        ) from None
+    has_rows = values.ndim == 2 and values.shape[1] > 1
+    usual = choices[-1 if has_rows and isinstance(prior, dist.Dirichlet) else 0]
     likelihood = one_of("likelihood", usual if likelihood is None else likelihood, choices)
     _require_relevant(likelihood, trials, exposure)
+    if trials is not None and isinstance(prior, dist.Dirichlet):
+        raise InputError("Counts need no trials. Give them as rows: [[2, 0, 1]].")
+    if likelihood == "multinomial" or isinstance(prior, dist.NormalInverseWishart):
+        values = np.atleast_2d(values)
+    elif values.shape[1:] == (1,):
+        values = values[:, 0]
     if isinstance(prior, dist.Normal) != (sigma is not None):
         raise InputError("sigma, the known spread of the data, goes with a Normal prior.")
 

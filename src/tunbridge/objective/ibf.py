@@ -38,7 +38,12 @@ def ibf_sample(
     formula: all their values if those are few, which is exact, or else `proposals` drawn ones.
     """
     rng, draws = generator(random_state), whole_number("draws", draws)
-    theta = np.asarray(start, np.float64)[()]
+    if not (callable(theta_given_missing) and callable(missing_given_theta)):
+        raise InputError("Each conditional must be a function that returns one of tb.dist.")
+    try:
+        theta = np.asarray(start, np.float64)[()]
+    except (TypeError, ValueError):
+        raise InputError(f"start must be a value of theta; got {start!r:.60}.") from None
     values = _all_values(_called(missing_given_theta, theta)) if proposals is None else None
     every = None if values is None else _stacked(theta_given_missing, values)
     for _ in range(_NOISY_STEPS if every is None else _EXACT_STEPS):

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 from scipy.special import gammaln, logsumexp
 
+from tunbridge.dist import StudentT
 from tunbridge.objective.evidence import BayesFactor
 from tunbridge.objective.g_priors import LEAST_UNEXPLAINED, GPrior
 from tunbridge.runtime.errors import DataNotice, InputError, quoted, suggestion, warn
@@ -39,6 +39,7 @@ def t_test(
     """
     method, sign = one_of("method", method, _METHODS), one_of("alternative", alternative, [*_SIDES])
     first, second = _sample(x, "x") - finite("mean", mean), None if y is None else _sample(y, "y")
+    rounding = 4 * np.spacing(np.abs(np.nan_to_num(first)).max(initial=0))
     if paired:
         if second is None or len(second) != len(first):
             raise InputError("A paired test needs x and y of one length.")
@@ -49,7 +50,7 @@ def t_test(
         raise InputError(f"There are too few values for a t-test: {quoted(sizes)}.")
     freedom, n = len(values) - len(groups), 1 / sum(1 / size for size in sizes)
     scatter = sum(((own - own.mean()) ** 2).sum() for own in groups)
-    if sigma is None and not any(map(np.ptp, groups)):
+    if sigma is None and max(map(np.ptp, groups)) <= rounding:
         raise InputError("The values do not vary, so no effect can be standardised.")
     effect = groups[0].mean() - (groups[1].mean() if second is not None else 0)
     spread = math.sqrt(scatter / freedom) if sigma is None else positive("sigma", sigma)
@@ -62,8 +63,8 @@ def t_test(
         terms = prior.terms(freedom + 1, 1, max(freedom / (freedom + t**2), LEAST_UNEXPLAINED))
         if sign != "two-sided":  # twice the posterior probability of that side, given g
             shrunk = t * np.sqrt(prior.g * (freedom + 1) / (freedom * (1 + prior.g) + t**2))
-            terms += np.log(2) + stats.t.logcdf(
-                shrunk if sign == "greater" else -shrunk, freedom + 1
+            terms += np.log(2) + StudentT(freedom + 1).log_cdf(
+                shrunk if sign == "greater" else -shrunk
             )
         log = logsumexp(terms)
     elif sign != "two-sided":
@@ -99,7 +100,7 @@ def regression_test(
     values, n = read_values(y, source.n_rows), source.n_rows
     table = learned_table(source, None, n, needs_columns=True)
     terms, names = Terms.of(table, np.ones(n)), [source.name(j) for j in range(source.width)]
-    null = [null] if isinstance(null, str) else list(null)
+    null = [] if null is None else [null] if np.isscalar(null) else list(null)
     for name in (name for name in null if name not in names):
         raise InputError(f"null names the column {name!r}; {suggestion(name, names)}")
     matrix, named = terms.matrix(table, slice(None)), terms.named()
@@ -127,7 +128,7 @@ def regression_test(
 
 def _sample(values: Any, name: str) -> Floats:
     try:
-        sample = pd.Series(np.squeeze(values)[()]).to_numpy(np.float64, na_value=np.nan)
+        sample = pd.Series(np.squeeze(np.asarray(values))[()]).to_numpy(np.float64, na_value=np.nan)
     except (TypeError, ValueError):
         raise InputError(f"{name} must be one column of numbers.") from None
     if np.isinf(sample).any():
