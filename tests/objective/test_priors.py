@@ -1,3 +1,5 @@
+import math
+
 import jax
 import numpy as np
 import pytest
@@ -149,3 +151,34 @@ def test_a_table_is_a_density_that_a_program_can_use(assert_moments, tmp_path):
         tb.infer(lambda: tb.sample("x", prior), random_state=0)["x"],
     ):
         assert_moments(draws, moment(1), np.sqrt(moment(2) - moment(1) ** 2))
+
+
+@pytest.mark.parametrize(("centre", "unit"), [(500, 1), (0, 1e4)])
+def test_a_prior_that_is_narrow_or_far_from_zero_is_normalised(centre, unit):
+    prior = jeffreys_prior(lambda t: dist.Bernoulli(logits=(t - centre) * unit))
+    assert_allclose(np.exp(prior.log_prob(centre)), unit / 2 / np.pi, rtol=1e-3)
+
+
+def test_bounds_wider_than_the_likelihood_allows():
+    prior = jeffreys_prior(dist.Bernoulli, low=-1, high=2)
+    assert_allclose(np.exp(prior.log_prob(0.5)), 2 / np.pi, rtol=1e-4)
+
+
+def test_the_prior_of_degrees_of_freedom_is_improper():
+    prior = jeffreys_prior(lambda df: dist.StudentT(df, 0, 1))
+    assert not prior.is_normalised
+    exact = (trigamma(0.5) - trigamma(1)) / 4 - 6 / 16
+    assert_allclose(prior.information(1.0), [[exact]], rtol=5e-3)
+
+
+@pytest.mark.parametrize(
+    ("likelihood", "message"),
+    [
+        (lambda a, b: dist.Categorical(np.array([a, b, 1 - a - b])), "depends on the others"),
+        (lambda t: dist.Poisson(math.exp(t)), "cannot be differentiated"),
+        (dist.Poisson(1.0), "must be a function"),
+    ],
+)
+def test_likelihoods_that_cannot_work(likelihood, message):
+    with pytest.raises(tb.InputError, match=message):
+        jeffreys_prior(likelihood)

@@ -19,6 +19,8 @@ from tunbridge.objective.likelihoods import Likelihood, distribution_at
 from tunbridge.objective.nodes import nodes_of
 from tunbridge.programs.tracers import answering_to_numpy
 
+_LOST_MASS = 0.05
+
 
 def information(likelihood: Likelihood, theta: Array, example: Any) -> Array:
     """`example` is any valid parameter."""
@@ -83,6 +85,8 @@ def _by_nodes(likelihood: Likelihood, theta: Array, example: Any) -> Any:
     found = jax.pure_callback(place, shapes, words, vmap_method="sequential")
     nodes, log_widths = (jax.lax.bitcast_convert_type(own, jnp.float64) for own in found)
     roots = jnp.exp((likelihood(theta).log_prob(nodes) + log_widths) / 2)
+    # Nodes that miss the mass, as when it lies beyond the range of floats, would give any answer.
+    roots = jnp.where(jnp.abs((roots**2).sum(axis=0) - 1) < _LOST_MASS, roots, jnp.nan)
     return lambda moved: [roots * moved.log_prob(nodes)]
 
 

@@ -12,7 +12,13 @@ from tunbridge.dist import support
 from tunbridge.dist.arrays import Array, Namespace, as_floats, is_jax
 from tunbridge.dist.base import Distribution, Shape
 from tunbridge.dist.support import Support
-from tunbridge.objective.likelihoods import Likelihood, edges, inner_point, of_one_argument
+from tunbridge.objective.likelihoods import (
+    Likelihood,
+    bound,
+    distribution_at,
+    inner_point,
+    of_one_argument,
+)
 from tunbridge.objective.tabulated import Tabulated
 from tunbridge.programs.transforms import Box, transform_for
 from tunbridge.runtime.errors import InputError
@@ -20,6 +26,7 @@ from tunbridge.runtime.kernel import Floats
 from tunbridge.runtime.settings import whole_number
 
 _POINTS, _VANISHED = 1201, 1e-4
+_REFINEMENTS, _SPLIT, _COARSE = 6, 16, 0.03  # a cell with that share of the mass is split
 _LOG_REACH, _PLAIN_REACH = 30.0, 1e8  # how far unconstrained values go, with bounds and without
 
 
@@ -41,12 +48,16 @@ def jeffreys_prior(
     size = count if size is None else whole_number("size", size)
     with jax.enable_x64(), jax.core.eval_context():
         point = inner_point(function, size, low, high)
-        low = edges(function, point, -1) if low is None else np.broadcast_to(low, point.shape) * 1.0
-        high = (
-            edges(function, point, 1) if high is None else np.broadcast_to(high, point.shape) * 1.0
+        prior = Jeffreys(
+            function, point, bound(function, point, -1, low), bound(function, point, 1, high)
         )
-        prior = Jeffreys(function, point, low, high)
-        prior.require_regular()
+        try:
+            prior.require_regular()
+        except jax.errors.JAXTypeError as error:
+            raise InputError(
+                "The likelihood cannot be differentiated. Use NumPy's functions, such as np.exp "
+                "and np.where, in place of math, float() and if."
+            ) from error
         return prior if point.ndim else replace(prior, table=prior.tabulated())
 
 
@@ -117,19 +128,18 @@ class Jeffreys(Distribution):
 
     def require_regular(self) -> None:
         shifts = np.linspace(0.001, 0.002, self.example.size).reshape(self.event_shape)
-        nearby = self._box.forward(self._box.inverse(self.example) + shifts)[0]
+        free = self._box.inverse(self.example) + shifts
+        nearby = self._box.forward(free)[0]
         first, second = (self.likelihood(own[()]).support.limits for own in (self.example, nearby))
         if not all(map(np.array_equal, first, second)):
             raise InputError(
                 "The support depends on the parameter, so there is no Fisher information. "
                 "Use reference_prior."
             )
-        matrix = self.information(nearby)
-        spread = np.sqrt(matrix.diagonal())
-        if (
-            not (spread > 0).all()
-            or np.linalg.eigvalsh(matrix / spread / spread[:, None])[0] < 1e-13
-        ):
+        # With predictors in large units, only small coefficients leave any outcome in doubt.
+        points = (self._box.forward(free * scale)[0] for scale in (1, 1e-3, 1e-6))
+        valid = (own for own in points if distribution_at(self.likelihood, own) is not None)
+        if all(_is_singular(self.information(own)) for own in valid):
             raise InputError(
                 "The Fisher information is singular, so the data cannot tell the parameters apart. "
                 "If theta is a vector, give its size=."
@@ -139,11 +149,32 @@ class Jeffreys(Distribution):
         """The density of the unconstrained value, if it dies away at both ends."""
         reach = np.arcsinh(_PLAIN_REACH if self._box == Box() else _LOG_REACH)
         free = np.sinh(np.linspace(-reach, reach, _POINTS))
-        values, log_slopes = self._box.forward(free)
-        logs = self.log_prob(values) + log_slopes
-        known = np.isfinite(logs)
-        masses = (logs + np.log(np.hypot(1, free)))[known]
-        if known.sum() < 10 or masses[[0, -1]].max() > masses.max() + np.log(_VANISHED):
+        for _ in range(_REFINEMENTS):
+            values, log_slopes = self._box.forward(grid := free)
+            logs = self.log_prob(values) + log_slopes
+            if not (known := np.isfinite(logs)).any():
+                return None
+            masses = (logs + np.log(np.hypot(1, free)))[known]
+            endless = masses[[0, -1]].max() > masses.max() + np.log(_VANISHED)
+            if endless and known.sum() >= 10:
+                return None
+            # A peak that is narrow, or far from zero, falls between the first points.
+            heights = np.exp(np.where(known, logs - logs[known].max(), -np.inf))
+            cells = np.maximum(heights[:-1], heights[1:]) * np.diff(free)
+            if not len(coarse := np.flatnonzero(cells > _COARSE * cells.sum())):
+                break
+            first, last = max(coarse[0] - 1, 0), min(coarse[-1] + 2, len(free) - 1)
+            places = np.arange(first * _SPLIT, last * _SPLIT) / _SPLIT
+            free = np.union1d(free, np.interp(places, np.arange(len(free)), free))
+        if endless:
             return None
+        free = grid
         fine = np.interp(np.arange(8 * known.sum() - 7) / 8, np.arange(known.sum()), free[known])
         return Tabulated(fine, CubicSpline(free[known], logs[known])(fine))
+
+
+def _is_singular(matrix: Floats) -> bool:
+    spread = np.sqrt(matrix.diagonal())
+    return bool(
+        not (spread > 0).all() or np.linalg.eigvalsh(matrix / spread / spread[:, None])[0] < 1e-13
+    )

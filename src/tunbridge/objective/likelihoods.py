@@ -32,6 +32,8 @@ def distribution_at(likelihood: Likelihood, theta: Any) -> Distribution | None:
 
 def of_one_argument(function: Callable[..., Distribution]) -> tuple[Likelihood, int | None]:
     """A function of several parameters as one of a vector, and their number."""
+    if not callable(function):
+        raise InputError("The likelihood must be a function, such as lambda t: tb.dist.Poisson(t).")
     parameters = inspect.signature(function).parameters.values()
     count = sum(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters)
     if count < 2:
@@ -43,9 +45,15 @@ def inner_point(likelihood: Likelihood, size: int | None, low: Any, high: Any) -
     """A valid parameter: a number if that will do, or else the shortest vector that does."""
     given = np.broadcast_shapes(np.shape(low), np.shape(high)) if size is None else (size,)
     shapes: list[Shape] = [given] if given else [(), *((n,) for n in range(1, _MOST_PARAMETERS))]
-    low, high = (
-        np.asarray(b if b is not None else s * np.inf, float) for b, s in ((low, -1), (high, 1))
-    )
+    try:
+        low, high = (
+            np.asarray(b if b is not None else s * np.inf, float) for b, s in ((low, -1), (high, 1))
+        )
+        ordered = (low < high).all()
+    except (TypeError, ValueError):
+        ordered = np.False_
+    if not ordered:
+        raise InputError("low and high must be numbers, and low must be below high.")
     first_error = None
     for shape in shapes:
         for guess in _GUESSES:
@@ -64,7 +72,29 @@ def inner_point(likelihood: Likelihood, size: int | None, low: Any, high: Any) -
     ) from first_error
 
 
-def edges(likelihood: Likelihood, point: Floats, direction: int) -> Floats:
+def bound(likelihood: Likelihood, point: Floats, direction: int, given: Any) -> Floats:
+    """The `given` bound on one side, or else the one found by trial."""
+    if given is not None and point.ndim:
+        return np.broadcast_to(given, point.shape) * 1.0
+    found = _edges(likelihood, point, direction)
+    if given is not None:
+        return np.asarray((np.minimum if direction > 0 else np.maximum)(found, given))
+    # A bound that moves with the other entries holds only at the point where it was found.
+    other = 0.9 * point
+    comparable = (
+        point.size > 1
+        and np.isfinite(found).any()
+        and distribution_at(likelihood, other) is not None
+    )
+    if comparable and not np.allclose(found, _edges(likelihood, other, direction)):
+        raise InputError(
+            "The range of one entry of theta depends on the others. Use parameters that are "
+            "free of each other, such as logits, or give low= and high=."
+        )
+    return found
+
+
+def _edges(likelihood: Likelihood, point: Floats, direction: int) -> Floats:
     """How far each coordinate can go from `point`, while the likelihood stays defined."""
     found = np.full(point.shape, direction * np.inf)
     for place in np.ndindex(point.shape):
@@ -75,7 +105,7 @@ def edges(likelihood: Likelihood, point: Floats, direction: int) -> Floats:
             try:
                 with np.errstate(over="raise", under="raise"):
                     return np.bool_(distribution_at(likelihood, moved) is None)
-            except FloatingPointError:  # a limit of floats, not of the model
+            except (FloatingPointError, OverflowError):  # a limit of floats, not of the model
                 return np.False_
 
         start = direction * point[place]

@@ -9,7 +9,7 @@ import scipy.sparse
 from scipy.special import softmax
 
 from tunbridge.dist.base import Distribution
-from tunbridge.objective.likelihoods import distribution_at
+from tunbridge.objective.likelihoods import distribution_at, of_one_argument
 from tunbridge.objective.tabulated import Tabulated, as_grid, spacings
 from tunbridge.runtime.errors import InputError
 from tunbridge.runtime.kernel import Floats
@@ -35,6 +35,8 @@ def reference_prior(
     At each point it is `exp(-entropy)` of the posterior under a flat prior, averaged over
     `datasets` simulated sets of `size` observations. The support may depend on the parameter.
     """
+    if of_one_argument(likelihood)[1]:
+        raise InputError("A reference prior is of one number. For several, use jeffreys_prior.")
     points, seed, logs = as_grid(grid, "grid"), fit_seed(random_state), []
     shape = whole_number("datasets", datasets), whole_number("size", size)
     with progress_bar("Simulating", len(points), progress) as advance:
@@ -86,7 +88,8 @@ def _entropy(score: Callable[[float], Floats], theta: float, step: float) -> flo
             if matters(shift) != growing:
                 return shift if growing else 1.5 * shift
         raise InputError(
-            f"Near {theta:g}, the data say nothing of the parameter, or it is at a bound."
+            f"Near {theta:g}, the data say nothing of the parameter, or it is at a bound. "
+            "Narrow the grid, or raise size."
         )
 
     side = np.sinh(np.linspace(0, _STRETCH, _POINTS)[1:]) / np.sinh(_STRETCH)
