@@ -154,3 +154,37 @@ def expected_failures(estimator):
 )
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
+
+
+def line():
+    X = np.random.default_rng(0).normal(size=(30, 2))
+    return X[:, :1], X.sum(axis=1)
+
+
+def test_repeated_folds_add_no_evidence():
+    (X, y), members = line(), [("a", Ridge(1)), ("b", Ridge(30))]
+    splits = list(KFold(3).split(X))
+    once, thrice = (
+        tb.ModelAverage(members, "averaging", cv=splits * n).fit(X, y).weights_ for n in (1, 3)
+    )
+    assert_allclose(thrice, once)
+
+
+def test_a_small_grid_of_choices_has_an_even_prior():
+    idle = {"max_iter": [100, 200, 300, 400], "copy_X": [True, False]}
+    assert_allclose(tb.ParameterAverage(Ridge(), idle).fit(*line()).weights_, np.full(8, 1 / 8))
+
+
+@pytest.mark.parametrize(
+    ("model", "groups", "message"),
+    [
+        (tb.ModelAverage([("a", Ridge)]), None, "pairs"),
+        (tb.ModelAverage([("a", Ridge())], cv="five"), None, "cv"),
+        (tb.ModelAverage([("a", Ridge())]), [1, 2], "groups"),
+        (tb.ModelAverage([("a", Ridge(-1))]), None, "a failed.*alpha"),
+        (tb.ParameterAverage(Ridge(), {"alp": [1]}), None, "did you mean 'alpha'"),
+    ],
+)
+def test_mistakes_are_named(model, groups, message):
+    with pytest.raises(tb.InputError, match=message):
+        model.fit(*line(), groups)

@@ -1,5 +1,7 @@
 """Weighted averages of estimators. Each is a classifier or a regressor, as its members are."""
 
+import itertools
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
@@ -17,7 +19,7 @@ from tunbridge.data.target import read_classes, read_values
 from tunbridge.dist.base import Distribution
 from tunbridge.ensembles import folds
 from tunbridge.ensembles.weights import METHODS, model_weights
-from tunbridge.runtime.errors import InputError, quoted
+from tunbridge.runtime.errors import InputError, quoted, suggestion
 from tunbridge.runtime.kernel import Floats
 from tunbridge.runtime.progress import progress_bar
 from tunbridge.runtime.settings import Seed, fit_seed, one_of, positive, whole_number
@@ -57,6 +59,8 @@ class _Average(MetaEstimatorMixin, BaseEstimator, ABC):
     ) -> None:
         if not all(map(is_classifier if is_classifier(self) else is_regressor, members.values())):
             raise InputError("The estimators must all be classifiers, or all be regressors.")
+        if self.executor is not None and not hasattr(self.executor, "map"):
+            raise InputError(f"executor must be one of concurrent.futures; got {self.executor!r}.")
         task = self._task(*data[:2])
         splits = folds.folds_of(task, self.cv, data[2], rng)
         rows, judgements = np.concatenate([test for _, test in splits]), []
@@ -64,7 +68,10 @@ class _Average(MetaEstimatorMixin, BaseEstimator, ABC):
             jobs = [(own, task, split) for own in members.values() for split in splits]
             results = self._map(folds.held_out, jobs)
             for name, own in members.items():
-                found = np.concatenate([next(results) for _ in splits])
+                try:
+                    found = np.concatenate([next(results) for _ in splits])
+                except ValueError as error:
+                    raise InputError(f"{name} failed in cross-validation: {error}") from error
                 if not np.isfinite(found).all():
                     raise InputError(f"{name} predicted NaN or infinity for a held-out row.")
                 judgements.append(folds.judged(own, found, task, rows))
@@ -82,6 +89,8 @@ class _Average(MetaEstimatorMixin, BaseEstimator, ABC):
             self.classes_ = task.classes
 
     def _task(self, X: Any, y: Any) -> folds.Task:
+        if X is None or np.isscalar(X):
+            raise InputError(f"X must have a row for each value of y; got {X!r:.60}.")
         (X,) = indexable(X)
         n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
         if not is_classifier(self):
@@ -183,7 +192,7 @@ class ModelAverage(_Average):
             members = dict(self.estimators)
         except (TypeError, ValueError):
             return {}
-        usable = all(isinstance(name, str) and hasattr(own, "fit") for name, own in members.items())
+        usable = all(isinstance(name, str) and _is_estimator(own) for name, own in members.items())
         return members if usable and len(members) == len(self.estimators) else {}
 
     @property
@@ -206,7 +215,8 @@ class ModelAverage(_Average):
         """Rows with one value of `groups` stay in one fold."""
         if not (members := self._members):
             raise InputError(
-                "estimators is a list of (name, estimator) pairs, with distinct names."
+                "estimators is a list of (name, estimator) pairs, with distinct names: "
+                "[('ridge', Ridge())]."
             )
         if clashes := members.keys() & self.get_params(deep=False):
             raise InputError(f"An estimator cannot be named {quoted(clashes)}, as a setting is.")
@@ -243,7 +253,7 @@ class ParameterAverage(_Average):
 
     @property
     def _kinds(self) -> list[Any]:
-        return [self.estimator] if hasattr(self.estimator, "fit") else []
+        return [self.estimator] if _is_estimator(self.estimator) else []
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Rows with one value of `groups` stay in one fold."""
@@ -251,14 +261,25 @@ class ParameterAverage(_Average):
             raise InputError("Give an estimator, and a prior for each of some of its settings.")
         rng = np.random.default_rng(fit_seed(self.random_state))
         n = whole_number("n_samples", self.n_samples)
-        columns = {
-            name: _drawn(name, own, n, rng) for name, own in sorted(self.distributions.items())
-        }
-        rows = zip(*columns.values(), strict=True)
+        known = self.estimator.get_params()
+        for name in self.distributions:
+            if str(name).partition("__")[0] not in known:
+                raise InputError(
+                    f"distributions names the setting {name!r}; {suggestion(name, list(known))}"
+                )
+        priors = dict(sorted(self.distributions.items()))
+        if all(map(_is_choice, priors.values())) and math.prod(map(len, priors.values())) <= n:
+            rows = list(itertools.product(*map(enumerate, priors.values())))
+        else:
+            rows = list(
+                zip(*(_drawn(name, own, n, rng) for name, own in priors.items()), strict=True)
+            )
         _, firsts, repeats = np.unique(
             [repr([key for key, _ in row]) for row in rows], return_index=True, return_counts=True
         )
-        settings = [{name: own[row][1] for name, own in columns.items()} for row in firsts]
+        settings = [
+            {name: own for name, (_, own) in zip(priors, rows[row], strict=True)} for row in firsts
+        ]
         members = {
             f"{k}: {own}": clone(self.estimator).set_params(**clone(own, safe=False))
             for k, own in enumerate(settings)
@@ -274,13 +295,21 @@ class ParameterAverage(_Average):
         return pd.DataFrame(self.params_).join(table.set_axis(numbers), how="right")
 
 
+def _is_estimator(value: Any) -> bool:
+    return hasattr(value, "fit") and not isinstance(value, type)
+
+
+def _is_choice(prior: Any) -> bool:
+    return isinstance(prior, list | tuple | range | np.ndarray) and len(prior) > 0
+
+
 def _drawn(name: str, prior: Any, n: int, rng: np.random.Generator) -> list[tuple[Any, Any]]:
     """Values, each with a key by which repeats are known. Choices come up equally often."""
     if isinstance(prior, Distribution):
         values = prior.sample(n, rng).tolist()
     elif hasattr(prior, "rvs"):
         values = np.asarray(prior.rvs(size=n, random_state=rng)).tolist()
-    elif isinstance(prior, list | tuple | range | np.ndarray) and len(prior):
+    elif _is_choice(prior):
         places = rng.permutation(np.resize(rng.permutation(len(prior)), n)).tolist()
         return [(place, prior[place]) for place in places]
     else:

@@ -1,6 +1,6 @@
 """Out-of-fold predictions of any estimator, as the probability or density of each row."""
 
-from numbers import Integral
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,9 +31,15 @@ def folds_of(task: Task, cv: Any, groups: Any, rng: np.random.Generator) -> list
     """By default the rows are shuffled, and dealt so that each fold has its share of each class."""
     if len(task.y) < 2:
         raise InputError("Cross-validation needs more than 1 sample.")
-    if not isinstance(cv, Integral):
-        return list(check_cv(cv).split(task.X, task.y, groups))
-    count = whole_number("cv", cv, least=2)
+    if groups is not None and (
+        np.shape(groups)[:1] != task.y.shape or pd.isna(np.asarray(groups)).any()
+    ):
+        raise InputError(f"groups needs a label for each of the {len(task.y):,} rows.")
+    if not isinstance(cv, str) and (hasattr(cv, "split") or isinstance(cv, Iterable)):
+        if not (splits := list(check_cv(cv).split(task.X, task.y, groups))):
+            raise InputError("cv gave no folds.")
+        return splits
+    count = whole_number("cv, unless a splitter,", cv, least=2)
     if groups is not None:
         if (n_groups := len(set(np.asarray(groups).tolist()))) < 2:
             raise InputError("Cross-validation needs two or more groups.")
@@ -80,15 +86,22 @@ def judged(estimator: Any, found: Floats, task: Task, rows: Any) -> tuple[Floats
     For a regressor that is the standard deviation of normal errors. For a classifier it is a
     share of probability spread over all classes: one row's worth, so that no slip is fatal, or
     its error rate if it gives only labels.
+
+    A row that is held out several times counts once, with its mean log density.
     """
+    _, places, repeats = np.unique(rows, return_inverse=True, return_counts=True)
     if task.classes is None:
         errors = found - task.y[rows]
         noise = max(np.sqrt(np.mean(errors**2)), 1e-12 * np.abs(task.y).max(), 1e-150)
-        return -0.5 * ((errors / noise) ** 2 + np.log(2 * np.pi)) - np.log(noise), float(noise)
-    truth, n_classes = (np.arange(len(rows)), task.codes[rows]), len(task.classes)
-    wrong = 0 if hasattr(estimator, "predict_proba") else (1 - found[truth]).sum()
-    doubt = min((1 + wrong * n_classes / max(n_classes - 1, 1)) / (len(rows) + 1), 1.0)
-    return np.log(smoothed(found, doubt)[truth]), float(doubt)
+        logs = -0.5 * ((errors / noise) ** 2 + np.log(2 * np.pi)) - np.log(noise)
+    else:
+        truth, n_classes = (np.arange(len(rows)), task.codes[rows]), len(task.classes)
+        wrong = (
+            0 if hasattr(estimator, "predict_proba") else len(repeats) * (1 - found[truth]).mean()
+        )
+        noise = min((1 + wrong * n_classes / max(n_classes - 1, 1)) / (len(repeats) + 1), 1.0)
+        logs = np.log(smoothed(found, noise)[truth])
+    return np.bincount(places, logs) / repeats, float(noise)
 
 
 def _places(classes: Any, labels: Any) -> NDArray[np.intp]:
