@@ -11,6 +11,7 @@ from pathlib import Path
 import ensembles
 import processes
 import quality
+import scale
 import simulators
 import startup
 import studies
@@ -96,7 +97,7 @@ def main(words: list[str]) -> None:
     if wanted("quality"):
         print_table(quality.rows())
     warnings.simplefilter("ignore")
-    for module in (studies, processes, topics, simulators, ensembles):
+    for module in (studies, processes, topics, simulators, ensembles, scale):
         for name, rows in module.TABLES.items():
             if wanted(f"{module.__name__} {name}"):
                 print_table(rows())

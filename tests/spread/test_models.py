@@ -177,6 +177,17 @@ def test_network_parameters(gaps, rng, client):
     )
 
 
+def test_online_topics_of_a_sorted_corpus(rng, client, monkeypatch):
+    monkeypatch.setattr("tunbridge.topics.online.YOUNG_TOKENS", 4000)
+    themes = np.arange(60).reshape(3, 20).astype(str)
+    texts = pd.Series(["w" + " w".join(rng.choice(themes[row // 200], 10)) for row in range(600)])
+    expected, spread = tb.LDA(3, method="online").fit(texts), dd.from_pandas(texts, npartitions=4)
+    found = tb.LDA(3, method="online").fit(spread)
+    assert_allclose(found.transform(spread).compute(), expected.transform(texts), atol=1e-5)
+    assert_allclose(found.weights_, 1 / 3, atol=0.02)
+    assert found.fit_.n_documents == 600
+
+
 def test_a_committee(rng, client):
     X = rng.normal(size=(500, 2))
     y, model = np.sin(X[:, 0]) + 0.1 * rng.normal(size=500), tb.CommitteeMachine(expert_size=100)

@@ -102,6 +102,10 @@ def test_words_are_those_of_scikit_learn(data):
     assert vectoriser.get_feature_names_out().tolist() == corpus.words
 
 
+def test_vowel_signs_are_parts_of_words():
+    assert read_corpus(["हिन्दी भाषा", "தமிழ் ok\ufe0f"]).words == ["ok", "भाषा", "हिन्दी", "தமிழ்"]
+
+
 def test_stop_words_and_frequency_limits(texts):
     noisy = [f"{text} regards only{row} fire" + "s" * (row % 2) for row, text in enumerate(texts)]
 

@@ -15,7 +15,13 @@ from tunbridge.data.source import Coded, Source
 from tunbridge.runtime.errors import InputError
 from tunbridge.runtime.kernel import Floats
 
-_WORD_OR_END = re.compile(r"\w\w+|\n")
+
+def _word_or_end(text: str) -> re.Pattern[str]:
+    """To Python, the vowel signs of scripts such as Devanagari are not parts of a word."""
+    others = set() if text.isascii() else set(text)
+    marks = [c for c in others if unicodedata.category(c) in ("Mn", "Mc")]
+    signs = sorted(c for c in marks if "VARIATION" not in unicodedata.name(c, ""))
+    return re.compile(rf"\w[\w{''.join(signs)}]+|\n")
 
 
 class Texts:
@@ -35,7 +41,8 @@ class Texts:
         self._pieces = _ones(pieces.indices, split.offsets, len(pieces.dictionary))
 
         joined = "".join(f"{piece}\n" for piece in pieces.dictionary.to_pylist())
-        found = _WORD_OR_END.findall("\n" + unicodedata.normalize("NFC", joined).lower())
+        joined = "\n" + unicodedata.normalize("NFC", joined).lower()
+        found = _word_or_end(joined).findall(joined)
         codes, distinct = pd.factorize(np.array(found, dtype=object))  # code 0 ends a piece
         self.words: list[str] = distinct[1:].tolist()
         ends = np.flatnonzero(codes == 0)

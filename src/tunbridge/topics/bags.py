@@ -54,6 +54,10 @@ def parts_of(bags: Any) -> tuple[Longs, Ints, Ints]:
     return bags.indptr.astype(np.int64), bags.indices.astype(np.int32, copy=False), bags.data
 
 
+def n_filled(bags: Any) -> int:
+    return int(np.count_nonzero(np.diff(bags.indptr)))
+
+
 def fingerprints(bags: Any) -> Longs:
     """A number for each row that depends on its content alone."""
     marks = np.zeros(bags.shape[0], np.int64)

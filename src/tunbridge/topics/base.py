@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import NotFittedError
 
+from tunbridge.data.pieces import by_partition
 from tunbridge.runtime.errors import DataNotice, FitWarning, InputError, warn
 from tunbridge.runtime.kernel import Floats, Longs
 from tunbridge.runtime.progress import progress_bar
@@ -21,9 +22,9 @@ from tunbridge.runtime.settings import (
     positive,
     whole_number,
 )
-from tunbridge.topics.bags import fingerprints
+from tunbridge.topics.bags import fingerprints, n_filled
 from tunbridge.topics.coherence import mean_npmi, together
-from tunbridge.topics.corpus import Corpus, read_corpus
+from tunbridge.topics.corpus import Usage, read_corpus
 from tunbridge.topics.drawing import draw_documents
 from tunbridge.topics.fitted import WORDS_FOR_COHERENCE, Topics
 from tunbridge.topics.gibbs import Pace
@@ -63,7 +64,7 @@ class TopicModel(TransformerMixin, BaseEstimator, ABC):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from raw texts, lists of words, or a matrix of counts with a row a document."""
         corpus = read_corpus(X)
-        vocabulary, _ = self._first_words(corpus)
+        vocabulary, _ = self._first_words(corpus.usage)
         return self._become(self._learned(vocabulary.count(corpus, self._name), vocabulary))
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
@@ -78,14 +79,14 @@ class TopicModel(TransformerMixin, BaseEstimator, ABC):
     def _sieve(self) -> Sieve:
         return Sieve(self.stop_words, self.min_df, self.max_df, self.max_words)
 
-    def _first_words(self, corpus: Corpus) -> tuple[Vocabulary, Waiting]:
-        if not corpus.bags.nnz:
+    def _first_words(self, usage: Usage) -> tuple[Vocabulary, Waiting]:
+        if not usage.spread.any():
             raise NoWordsError(
                 "There are no words in these documents. In a text, a word is two or more letters "
                 "or digits."
             )
-        empty = Vocabulary.empty(corpus, self.vocabulary)
-        return grown(empty, Waiting(), corpus, self._sieve, 0, self._name)
+        empty = Vocabulary.empty(usage, self.vocabulary)
+        return grown(empty, Waiting(), usage, self._sieve, 0, self._name)
 
     def _learned(self, bags: Any, vocabulary: Vocabulary) -> dict[str, Any]:
         if not bags.nnz:
@@ -158,6 +159,7 @@ class TopicModel(TransformerMixin, BaseEstimator, ABC):
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
         return np.array([f"topic_{k}" for k in range(self.n_topics_)], object)
 
+    @by_partition
     def transform(self, X: Any) -> Floats:
         """Documents by topics: expected shares. With no known word, they are the prior mean."""
         return self._fitted.shares(self._bags(X))
@@ -216,11 +218,13 @@ def most_typical(bags: Any, shares: Floats, n: int) -> Longs:
     return np.array([rows[np.argsort(-own[rows], kind="stable")[:n]] for own in shares.T])
 
 
-def n_filled(bags: Any) -> int:
-    return int(np.count_nonzero(np.diff(bags.indptr)))
+def _concentration(name: str, value: Any) -> float:
+    if not 1e-10 <= positive(name, value) <= 1e10:  # kernels multiply two of them in float32
+        raise InputError(f"{name} must be from 1e-10 to 1e10; got {value!r}.")
+    return float(value)
 
 
-def unless_auto(name: str, value: Any, check: Callable[[str, Any], Any] = positive) -> Any:
+def unless_auto(name: str, value: Any, check: Callable[[str, Any], Any] = _concentration) -> Any:
     """A checked setting, or None where it is to be learned."""
     if isinstance(value, str):
         one_of(f"{name}, unless a number,", value, ["auto"])
@@ -234,7 +238,7 @@ def concentrations(name: str, value: Any, n: int) -> Floats | None:
         return None if (one := unless_auto(name, value)) is None else np.full(n, one)
     if len(value) != n:
         raise InputError(f"{name} must be one number or {n}; got {len(value)}.")
-    return np.array([positive(name, each) for each in value])
+    return np.array([_concentration(name, each) for each in value])
 
 
 def topic_count(name: str, value: Any, n_rows: int) -> int:

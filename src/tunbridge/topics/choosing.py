@@ -7,7 +7,7 @@ import numpy as np
 
 from tunbridge.runtime.errors import InputError
 from tunbridge.runtime.kernel import Floats
-from tunbridge.topics.bags import fingerprints
+from tunbridge.topics.bags import fingerprints, n_filled
 from tunbridge.topics.fitted import Topics
 
 _LADDER = (1, 2, 3, 5, 8, 12, 20, 30, 50, 80, 120, 200)
@@ -25,7 +25,7 @@ def choose_count(
     used = marks // _HELD_OUT % -(-bags.sum() // _MOST_TOKENS) == 0
     held = marks % _HELD_OUT == 1
     training, test = bags[used & ~held], bags[used & held]
-    if not training.nnz or np.count_nonzero(np.diff(test.indptr)) < 3:
+    if not training.nnz or n_filled(test) < 3:
         raise InputError("There are too few documents to choose n_topics from. Give a number.")
     scores: dict[int, Floats] = {}
 

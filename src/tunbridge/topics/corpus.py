@@ -1,7 +1,7 @@
 """Whatever holds the user's documents, as counts of its own words."""
 
 import itertools
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from numbers import Real
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -11,9 +11,11 @@ import pandas as pd
 import scipy.sparse
 
 from tunbridge.data.documents import Documents
+from tunbridge.data.pieces import collected
 from tunbridge.data.source import NUMERIC, Coded, Source, read
 from tunbridge.data.words import Texts
 from tunbridge.runtime.errors import DataNotice, InputError, quoted, warn
+from tunbridge.runtime.kernel import Longs
 from tunbridge.topics.bags import as_bags
 
 Form: TypeAlias = Literal["texts", "tokens", "counts"]
@@ -21,10 +23,31 @@ _ROWS_OF_A_NUMBERING = 20  # in fewer, counts might run 1, 2, 3 by chance
 _SPACES_IN_A_TEXT = 4  # more than a phrase has
 
 
+class Usage(NamedTuple):
+    """How many documents have each word."""
+
+    words: Sequence[Hashable] | None
+    form: Form
+    spread: Longs
+    n_documents: int
+
+    @property
+    def width(self) -> int:
+        return len(self.spread)
+
+
 class Corpus(NamedTuple):
     bags: Any
     words: Sequence[Hashable] | None  # None for a matrix, whose columns have no names
     form: Form
+
+    @property
+    def width(self) -> int:
+        return int(self.bags.shape[1])
+
+    @property
+    def usage(self) -> Usage:
+        return Usage(self.words, self.form, self.bags.count_nonzero(axis=0), self.bags.shape[0])
 
 
 def read_corpus(documents: Any, known: Form | None = None) -> Corpus:
@@ -46,6 +69,7 @@ def read_corpus(documents: Any, known: Form | None = None) -> Corpus:
 
 def listed(documents: Any) -> Any:
     """A list, if this holds one document after another. Tables and matrices stay as they are."""
+    documents = collected(documents)
     if nw.dependencies.is_into_dataframe(documents) and documents.shape[1] == 1:
         column = nw.from_native(documents, eager_only=True)[:, 0]
         documents = documents if column.dtype.is_numeric() else column.to_list()
@@ -69,18 +93,8 @@ def listed(documents: Any) -> Any:
     return documents if whole else list(documents)
 
 
-def batches(documents: Any, size: int, opening: int, rng: np.random.Generator) -> Iterator[Any]:
-    """An iterator is read in its own order, a batch at a time. Anything else is shuffled.
-
-    The first batch grows to `opening` tokens, since the words and the topics are chosen from it.
-    """
-    if isinstance(documents, Sized) or not isinstance(documents, Iterable):
-        corpus = read_corpus(documents)
-        order = rng.permutation(corpus.bags.shape[0])
-        n_first = max(size, 1 + corpus.bags.sum(axis=1)[order].cumsum().searchsorted(opening))
-        for rows in np.split(order, range(n_first, len(order), size)):
-            yield corpus._replace(bags=corpus.bags[rows])
-        return
+def batches(documents: Iterable[Any], size: int, opening: int) -> Iterator[Any]:
+    """The first grows to `opening` tokens, since the words and the topics are chosen from it."""
     stream = iter(documents)
     first = list(itertools.islice(stream, size))
     while (corpus := read_corpus(first)).bags.sum() < opening and (

@@ -7,7 +7,8 @@ import numpy as np
 
 from tunbridge.runtime.errors import FitWarning, warn
 from tunbridge.runtime.settings import Seed
-from tunbridge.topics.base import TopicModel, n_filled, topic_count, unless_auto
+from tunbridge.topics.bags import n_filled
+from tunbridge.topics.base import TopicModel, topic_count, unless_auto
 from tunbridge.topics.fitted import Topics
 from tunbridge.topics.franchise import Franchise
 from tunbridge.topics.gibbs import Pace, sample_topics

@@ -1,6 +1,6 @@
 """Latent Dirichlet allocation."""
 
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence, Sized
 from typing import Any, Self
 
 import numpy as np
@@ -9,16 +9,17 @@ from numpy.typing import NDArray
 from pandas.api.types import is_hashable, is_list_like
 from sklearn.base import clone
 
+from tunbridge.data.pieces import is_spread
 from tunbridge.runtime.errors import DataNotice, InputError, quoted, warn
 from tunbridge.runtime.kernel import Longs
 from tunbridge.runtime.progress import progress_bar
-from tunbridge.runtime.settings import Seed, fit_seed, one_of, whole_number
+from tunbridge.runtime.settings import Seed, one_of, whole_number
 from tunbridge.topics import online
+from tunbridge.topics.bags import n_filled
 from tunbridge.topics.base import (
     NoWordsError,
     TopicModel,
     concentrations,
-    n_filled,
     topic_count,
     unless_auto,
 )
@@ -26,6 +27,7 @@ from tunbridge.topics.choosing import choose_count
 from tunbridge.topics.corpus import Corpus, batches, read_corpus, words_in
 from tunbridge.topics.fitted import Topics
 from tunbridge.topics.gibbs import FixedNumber, Pace, sample_topics
+from tunbridge.topics.rounds import Rounds
 from tunbridge.topics.tiles import Tiles
 from tunbridge.topics.vocabulary import Vocabulary, Waiting, grown
 
@@ -38,8 +40,8 @@ class LDA(TopicModel):
     `alpha` is the Dirichlet prior on a document's shares, and `eta` that on a topic's words; each
     is learned if "auto". `n_topics="auto"` chooses by held-out perplexity. `seed_words` lists
     words for the first topics, or maps their names to such lists. Sampling stops once the log
-    joint rises by less than `tol` a token and a sweep. With `method="online"`, `fit` reads
-    `batch_size` documents at a time, so they may come from a generator and need not fit in memory.
+    joint rises by less than `tol` a token and a sweep. With `method="online"` the documents need
+    not fit in memory: they may be in Dask, or come from a generator, `batch_size` at a time.
     """
 
     def __init__(
@@ -92,10 +94,15 @@ class LDA(TopicModel):
         """Learn from raw texts, lists of words, or a matrix of counts with a row a document."""
         if one_of("method", self.method, ["gibbs", "online"]) == "gibbs":
             return super().fit(X)
+        if is_spread(X) or isinstance(X, Sized) or not isinstance(X, Iterable):
+            rounds = Rounds.of(X)
+            vocabulary, _ = self._first_words(rounds.usage)
+            learned = self._learned(rounds.opening(vocabulary), vocabulary)
+            with progress_bar("Reading documents", None, self.progress) as advance:
+                return self._become(learned | {"fit_": rounds.finished(learned["fit_"], advance)})
         model, size = clone(self), whole_number("batch_size", self.batch_size)
-        rng = np.random.default_rng(fit_seed(self.random_state))
         with progress_bar("Reading documents", None, self.progress) as advance:
-            for batch in batches(X, size, online.YOUNG_TOKENS, rng):
+            for batch in batches(X, size, online.YOUNG_TOKENS):
                 model._absorb(batch)
                 advance()
         return self._become({name: v for name, v in vars(model).items() if name.endswith("_")})
@@ -112,13 +119,18 @@ class LDA(TopicModel):
         fit: Topics | None = vars(self).get("fit_")
         if fit is None:
             corpus = read_corpus(X)
-            vocabulary, waiting = self._first_words(corpus)
+            vocabulary, waiting = self._first_words(corpus.usage)
             stream = online.Stream(waiting, ())
         else:
             corpus = read_corpus(X, fit.vocabulary.form)
             stream = vars(self).get("_stream") or online.Stream(Waiting())
             vocabulary, waiting = grown(
-                fit.vocabulary, stream.waiting, corpus, self._sieve, fit.n_documents, self._name
+                fit.vocabulary,
+                stream.waiting,
+                corpus.usage,
+                self._sieve,
+                fit.n_documents,
+                self._name,
             )
         bags = vocabulary.count(corpus, self._name)
         stream, so_far = stream._replace(waiting=waiting).including(bags)

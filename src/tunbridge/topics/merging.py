@@ -19,6 +19,7 @@ from tunbridge.topics.chain import Chain
 from tunbridge.topics.sweeps import count_of, topic_of
 
 _MOST_TASKS = 16
+_TOKENS_FOR_ENTROPY = 2_500_000  # each diagonal is a fair sample of the tokens
 
 
 def merge(chain: Chain, most: int, least_gain: float = -np.inf) -> int:
@@ -56,11 +57,12 @@ def merging_gains(chain: Chain) -> Floats:
         part = np.zeros_like(gains)
         for tile in tiles:
             _choices(*chain.state(tile), totals, alpha, eta, part)
-        return part
+        return part * (len(chain.tiles.diagonals) / len(diagonals))
 
+    diagonals = chain.tiles.diagonals[:: 1 + len(chain.topics) // _TOKENS_FOR_ENTROPY]
     n_documents = len(chain.by_document)
     for_each(in_documents, spans(n_documents, max(n_documents // _MOST_TASKS, 1000)), add)
-    for_each(in_tokens, chain.tiles.diagonals, add)
+    for_each(in_tokens, diagonals, add)
     _shared_words(*chain.lists, eta, gains)
     _wider_priors(*chain.documents().cells, alpha, gains)
     sizes = gammaln(totals + prior_total)

@@ -5,15 +5,16 @@ they grow.
 """
 
 from dataclasses import replace
-from functools import partial
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
 from scipy.optimize import linear_sum_assignment
 
+from tunbridge.runtime.kernel import Longs, Singles
 from tunbridge.runtime.threads import in_parallel, spans
-from tunbridge.topics.bags import as_bags
+from tunbridge.topics.bags import as_bags, n_filled
 from tunbridge.topics.fitted import Topics
 from tunbridge.topics.folding import expected_counts
 from tunbridge.topics.vocabulary import Vocabulary, Waiting
@@ -45,38 +46,58 @@ class Stream(NamedTuple):
         return Stream(self.waiting, young, n_tokens), as_bags(scipy.sparse.vstack(list(wide)))
 
 
-def stepped(topics: Topics, vocabulary: Vocabulary, bags: Any) -> Topics:
+class Expected(NamedTuple):
+    """The statistics of some documents: the expected count of each of their words in each topic."""
+
+    words: Longs
+    counts: Singles
+    n_documents: int
+
+    @classmethod
+    def of(cls, topics: Topics, bags: Any) -> "Expected":
+        def of_block(rows: slice) -> Expected:
+            block = bags[rows]
+            words, columns = np.unique(block.indices, return_inverse=True)
+            own = scipy.sparse.csr_array(
+                (block.data, columns, block.indptr), (block.shape[0], len(words))
+            )
+            return cls(
+                words, expected_counts(own, topics.chances_of(words), topics.alpha), n_filled(own)
+            )
+
+        blocks = spans(bags.shape[0], max(-(-bags.shape[0] // _BLOCKS_IN_A_STEP), 16))
+        return reduce(cls.merge, in_parallel(of_block, blocks))
+
+    def merge(self, other: "Expected") -> "Expected":
+        words = np.union1d(self.words, other.words)
+        counts = np.zeros((len(words), self.counts.shape[1]), np.float32)
+        for own in (self, other):
+            counts[words.searchsorted(own.words)] += own.counts
+        return Expected(words, counts, self.n_documents + other.n_documents)
+
+
+def blended(topics: Topics, found: Expected) -> Topics:
     """Later tokens count for more, since better topics assigned them. The total stays true."""
-    counts = np.zeros((len(vocabulary.words), len(topics.eta)), np.float32)
-    counts[: len(topics.counts)] = topics.counts
-    bags = bags[np.diff(bags.indptr) > 0]
-    n_documents = topics.n_documents + bags.shape[0]
-    topics = replace(topics, vocabulary=vocabulary, counts=counts, n_documents=n_documents)
-    if not bags.nnz:
+    before, n_new = topics.sizes.sum(), found.counts.sum(dtype=np.float64)
+    if not n_new:
         return topics
-    n_steps = -(-bags.sum() // _TOKENS_IN_A_STEP)
-    for start in range(min(n_steps, bags.shape[0])):
-        batch = bags[start::n_steps]
-        before, n_new = topics.sizes.sum(), batch.sum()
-        kept = (before / (before + n_new)) ** (_RECENCY - 1)
-        blocks = [batch[rows] for rows in spans(batch.shape[0], _rows_in_a_block(batch))]
-        found = in_parallel(partial(statistics, topics), blocks)
-        counts *= kept
-        for words, expected in found:
-            counts[words] += expected * np.float32(1 + before * (1 - kept) / n_new)
-        topics = replace(topics, meetings=None)  # which also forgets the cached sizes
+    kept = (before / (before + n_new)) ** (_RECENCY - 1)
+    counts = topics.counts * np.float32(kept)
+    counts[found.words] += found.counts * np.float32(1 + before * (1 - kept) / n_new)
+    return replace(
+        topics, counts=counts, n_documents=topics.n_documents + found.n_documents, meetings=None
+    )
+
+
+def stepped(topics: Topics, vocabulary: Vocabulary, bags: Any) -> Topics:
+    """After a batch, which may have brought new words."""
+    if n_new := len(vocabulary.words) - len(topics.counts):
+        counts = np.pad(topics.counts, [(0, n_new), (0, 0)])
+        topics = replace(topics, vocabulary=vocabulary, counts=counts, meetings=None)
+    n_steps = min(-(-bags.sum() // _TOKENS_IN_A_STEP), bags.shape[0])
+    for start in range(n_steps):
+        topics = blended(topics, Expected.of(topics, bags[start::n_steps]))
     return topics
-
-
-def _rows_in_a_block(batch: Any) -> int:
-    return max(-(-batch.shape[0] // _BLOCKS_IN_A_STEP), 16)
-
-
-def statistics(topics: Topics, bags: Any) -> tuple[Any, Any]:
-    """The words of these documents, and their expected counts in each topic."""
-    words, columns = np.unique(bags.indices, return_inverse=True)
-    own = scipy.sparse.csr_array((bags.data, columns, bags.indptr), (bags.shape[0], len(words)))
-    return words, expected_counts(own, topics.chances_of(words), topics.alpha)
 
 
 def aligned(fresh: Topics, old: Topics, n_fixed: int) -> Topics:

@@ -16,7 +16,7 @@ from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 from tunbridge.runtime.errors import DataNotice, InputError, quoted, warn
 from tunbridge.runtime.settings import one_of, proportion, whole_number
 from tunbridge.topics.bags import as_bags
-from tunbridge.topics.corpus import Corpus, Form, words_in
+from tunbridge.topics.corpus import Corpus, Form, Usage, words_in
 
 _WITH_A_SUBJECT = "amount bill cry detail empty fire interest mill serious system thick thin"
 _ALSO_EMPTY = (
@@ -76,11 +76,11 @@ class Vocabulary:
     closed: bool = False
 
     @classmethod
-    def empty(cls, corpus: Corpus, given: Any) -> "Vocabulary":
+    def empty(cls, corpus: Corpus | Usage, given: Any) -> "Vocabulary":
         """`given` names the columns of a matrix, or else lists the only words wanted."""
         names = None if given is None else _in_order(given, corpus)
         if corpus.words is None:
-            return cls(corpus.form, columns=names or tuple(range(corpus.bags.shape[1])))
+            return cls(corpus.form, columns=names or tuple(range(corpus.width)))
         if names is None:
             return cls(
                 corpus.form, columns=tuple(corpus.words) if corpus.form == "counts" else None
@@ -96,8 +96,8 @@ class Vocabulary:
         found = set(words_in(self.words))
         return [word for word in self.words if word not in found]
 
-    def words_of(self, corpus: Corpus, owner: str) -> Sequence[Hashable]:
-        columns, width = self.columns or self.words, corpus.bags.shape[1]
+    def words_of(self, corpus: Corpus | Usage, owner: str) -> Sequence[Hashable]:
+        columns, width = self.columns or self.words, corpus.width
         if (own := corpus.words) is not None:
             if not own or not self.words or _kinds(own) & _kinds(self.words):
                 return own
@@ -134,7 +134,7 @@ class Vocabulary:
         return as_bags(corpus.bags @ scipy.sparse.csr_array(cells, (len(places), len(self.words))))
 
 
-def _in_order(given: Any, corpus: Corpus) -> tuple[Hashable, ...]:
+def _in_order(given: Any, corpus: Corpus | Usage) -> tuple[Hashable, ...]:
     """From a list, scikit-learn's mapping of words to columns, or gensim's of columns to words."""
     if isinstance(given, str) or not np.iterable(given):
         raise InputError(f"vocabulary is a list of words; got {given!r:.40}.")
@@ -172,7 +172,7 @@ class Waiting:
 def grown(
     vocabulary: Vocabulary,
     waiting: Waiting,
-    corpus: Corpus,
+    usage: Usage,
     sieve: Sieve,
     n_before: int,
     owner: str,
@@ -180,8 +180,7 @@ def grown(
     """With the new words of a corpus that pass, after `n_before` other documents."""
     if vocabulary.closed:
         return vocabulary, waiting
-    words, n_documents = vocabulary.words_of(corpus, owner), corpus.bags.shape[0]
-    spread, form = corpus.bags.count_nonzero(axis=0), corpus.form
+    words, (_, form, spread, n_documents) = vocabulary.words_of(usage, owner), usage
     new = ~sieve.stopped(words, form) & ~np.array([w in vocabulary.places for w in words], bool)
     if n_before:
         barred = set(vocabulary.too_common)

@@ -86,7 +86,7 @@ def _problems(
     if outside:
         yield (
             "The observed summaries lie outside the simulated ones, so the simulator or its priors "
-            "may not suit the data. No adjustment was made."
+            "may not suit the data, or the summaries are too many. No adjustment was made."
         )
     elif flat:
         yield (
