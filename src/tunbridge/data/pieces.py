@@ -149,14 +149,15 @@ def by_partition(method: _Method) -> _Method:
     return cast(_Method, answer)
 
 
-def _lazily(answers: Partitions, sizes: Any) -> Any:
+def _lazily(answers: Any, sizes: Any) -> Any:
     """The first partition is answered at once, which shows the type and any mistake."""
 
     def emptied(answer: Any) -> Any:
         return tuple(map(emptied, answer)) if isinstance(answer, tuple) else answer[:0].copy()
 
-    def collection(pieces: Partitions, empty: Any) -> Any:
+    def collection(pieces: Any, empty: Any) -> Any:
         if isinstance(empty, tuple):
+            pieces = DaskPartitions(pieces.tasks())  # which both halves then share
             return tuple(
                 collection(pieces.map(lambda answer, k=k: answer[k]), own)
                 for k, own in enumerate(empty)
@@ -164,10 +165,10 @@ def _lazily(answers: Partitions, sizes: Any) -> Any:
         if isinstance(empty, pd.DataFrame | pd.Series):
             import dask.dataframe as dd
 
-            return dd.from_delayed(pieces.items, empty, verify_meta=False)
+            return dd.from_delayed(pieces.tasks(), empty, verify_meta=False)
         import dask.array as da
 
-        each = zip(pieces.items, sizes or [np.nan] * len(pieces), strict=True)
+        each = zip(pieces.tasks(), sizes or [np.nan] * len(pieces), strict=True)
         return da.concatenate(
             [da.from_delayed(own, (n, *empty.shape[1:]), meta=empty) for own, n in each]
         )

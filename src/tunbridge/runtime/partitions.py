@@ -9,10 +9,10 @@ import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 _Result = TypeVar("_Result")
-_FAN_IN = 8
+_FAN_IN = 32
 _SHARE_TO_KEEP = 0.25  # of the workers' memory
 
 
@@ -103,57 +103,82 @@ class LocalPartitions(Partitions):
         return type(self)([functools.partial(piece, place) for place in range(len(self))])
 
 
-class DaskPartitions(Partitions):
-    """Each item is a `dask.delayed`. They run on the current client, or else on Dask's threads."""
+class _Step(NamedTuple):
+    """A call that waits to become part of a task. The first of its inputs is the function."""
 
-    def combined(self, work: Callable[..., Any], arguments: Sequence[Sequence[Any]]) -> Self:
-        import dask
-
-        # As a node of its own, `work` and the model in it reach each worker only once.
-        [shared], call = self.given([work]).items, dask.delayed(_call, name="tunbridge")
-        return type(self)([call(shared, *items) for items in arguments])
-
-    def given(self, values: Sequence[Any]) -> Self:
-        import dask
-
-        opened = dask.delayed(_Sealed.opened, name="given")
-        return type(self)(
-            [opened(_Sealed(value), dask_key_name=f"given-{uuid.uuid4().hex}") for value in values]
-        )
-
-    def merged(self, merge: Callable[[Any, Any], Any]) -> Any:
-        level = self
-        while len(level) > 1:
-            groups = [level.items[at : at + _FAN_IN] for at in range(0, len(level), _FAN_IN)]
-            level = self.combined(lambda *results: functools.reduce(merge, results), groups)
-        return level.items[0].compute()
-
-    def computed(self) -> Iterator[Any]:
-        import dask
-
-        n_workers, items = max(len(_workers()), 1), iter(self.items)
-        while some := list(itertools.islice(items, 2 * n_workers)):
-            yield from dask.compute(*some)
-
-    def kept(self, n_bytes: int) -> Self:
-        import dask
-
-        room = sum(worker["memory_limit"] or 0 for worker in _workers())
-        return type(self)(dask.persist(*self.items)) if n_bytes < _SHARE_TO_KEEP * room else self
+    inputs: tuple[Any, ...]
 
 
 class _Sealed:
     """Dask would search a value for tasks, and rebuild its dataclasses as it went."""
 
     def __init__(self, value: Any) -> None:
-        self._value = value
-
-    def opened(self) -> Any:
-        return self._value
+        self.value = value
 
 
-def _call(work: Callable[..., Any], *pieces: Any) -> Any:
-    return work(*pieces)
+class DaskPartitions(Partitions):
+    """They run on the current client, or else on Dask's threads.
+
+    An item is a `dask.delayed`, a value or a step. A task costs the scheduler milliseconds, so all
+    the steps of one piece become one task.
+    """
+
+    def combined(self, work: Callable[..., Any], arguments: Sequence[Sequence[Any]]) -> Self:
+        shared = _task(_Sealed(work))  # so that a model in it reaches each worker only once
+        return type(self)([_Step((shared, *items)) for items in arguments])
+
+    def given(self, values: Sequence[Any]) -> Self:
+        return type(self)(list(map(_Sealed, values)))
+
+    def tasks(self) -> list[Any]:
+        return [_task(item) if isinstance(item, _Step | _Sealed) else item for item in self.items]
+
+    def merged(self, merge: Callable[[Any, Any], Any]) -> Any:
+        level, several = self.tasks(), _Sealed(lambda *results: functools.reduce(merge, results))
+        while len(level) > 1:
+            starts = range(0, len(level), _FAN_IN)
+            level = [_task(_Step((several, *level[at : at + _FAN_IN]))) for at in starts]
+        return level[0].compute()
+
+    def computed(self) -> Iterator[Any]:
+        import dask
+
+        n_workers, tasks = max(len(_workers()), 1), iter(self.tasks())
+        while some := list(itertools.islice(tasks, 2 * n_workers)):
+            yield from dask.compute(*some)
+
+    def kept(self, n_bytes: int) -> Self:
+        import dask
+
+        room = sum(worker["memory_limit"] or 0 for worker in _workers())
+        return type(self)(dask.persist(*self.tasks())) if n_bytes < _SHARE_TO_KEEP * room else self
+
+
+def _task(item: _Step | _Sealed) -> Any:
+    import dask
+
+    needed: list[Any] = []
+
+    def planned(own: Any) -> Any:
+        """With each task that it needs replaced by that task's place among the arguments."""
+        if isinstance(own, _Step):
+            return _Step(tuple(map(planned, own.inputs)))
+        if isinstance(own, _Sealed):
+            return own
+        needed.append(own)
+        return len(needed) - 1
+
+    plan, key = _Sealed(planned(item)), f"tunbridge-{uuid.uuid4().hex}"
+    return dask.delayed(_carried_out, name="tunbridge")(plan, *needed, dask_key_name=key)
+
+
+def _carried_out(plan: _Sealed, *needed: Any) -> Any:
+    def value(own: Any) -> Any:
+        if isinstance(own, _Step):
+            return operator.call(*map(value, own.inputs))
+        return own.value if isinstance(own, _Sealed) else needed[own]
+
+    return value(plan.value)
 
 
 def _workers() -> list[dict[str, Any]]:
