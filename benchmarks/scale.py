@@ -16,7 +16,7 @@ import pandas as pd
 
 import tunbridge as tb
 
-WIDTH, ROWS_A_FILE, N_FILES, CAP = 16, 200_000, 110, 700_000_000
+WIDTH, ROWS_A_FILE, N_FILES, CAP = 16, 200_000, 150, 1_000_000_000
 
 
 def _rows(seed: int) -> pd.DataFrame:

@@ -1,8 +1,11 @@
 """On a real cluster, or on Dask's threads, each fit equals the one in memory."""
 
+import gc
 import os
 import signal
+import weakref
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -12,6 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 import tunbridge as tb
+from tunbridge.runtime.partitions import DaskPartitions
 
 pytestmark = pytest.mark.filterwarnings("ignore::tunbridge.DataNotice")
 
@@ -224,3 +228,19 @@ def test_chains_simulations_and_trials_run_on_the_executor(client):
     ]
     for job in jobs:
         assert_array_equal(job(executor=client.get_executor()), job())
+
+
+def test_a_partition_is_freed_as_soon_as_its_task_ends():
+    seen = []
+
+    def count_alive(piece):
+        seen.append(weakref.ref(piece))
+        return sum(own() is not None for own in seen)
+
+    pieces = DaskPartitions([dask.delayed(np.zeros)(k) for k in range(20)])
+    gc.disable()
+    try:
+        with dask.config.set(scheduler="sync"):
+            assert max(pieces.each(count_alive)) <= 2
+    finally:
+        gc.enable()

@@ -173,12 +173,14 @@ def _task(item: _Step | _Sealed) -> Any:
 
 
 def _carried_out(plan: _Sealed, *needed: Any) -> Any:
-    def value(own: Any) -> Any:
-        if isinstance(own, _Step):
-            return operator.call(*map(value, own.inputs))
-        return own.value if isinstance(own, _Sealed) else needed[own]
+    return _value(plan.value, needed)
 
-    return value(plan.value)
+
+def _value(own: Any, needed: Sequence[Any]) -> Any:
+    """Not a closure: a recursive one is a cycle, and would keep the rows until a collection."""
+    if isinstance(own, _Step):
+        return operator.call(*(_value(each, needed) for each in own.inputs))
+    return own.value if isinstance(own, _Sealed) else needed[own]
 
 
 def _workers() -> list[dict[str, Any]]:
