@@ -80,6 +80,13 @@ def test_batches_end_near_one_fit(rng):
     assert np.std(model.predict(new) - truth) < 0.115
 
 
+def test_fixed_kernels_that_print_alike_are_still_told_apart():
+    parts = [fixed(k.Periodic(own, fixed="period"), [[0], [1]], [0, 1]) for own in (7, 7.0001)]
+    assert repr(parts[0].kernel_) == repr(parts[1].kernel_)
+    with pytest.raises(tb.InputError, match="same kernel"):
+        tb.CommitteeMachine.merge(parts, anchors=[[0.5]])
+
+
 def test_other_libraries_regressors_merge(rng):
     X = rng.normal(size=(600, 4))
     y = X @ [1, 2, 0, -1] + rng.normal(size=600)

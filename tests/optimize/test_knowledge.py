@@ -60,7 +60,7 @@ def test_it_stops_when_nothing_is_worth_its_cost(rng):
     while not model.should_stop():
         model.tell(i := model.ask(), [0, 1, 0.2][i] + rng.normal())
     assert model.best == 1
-    assert 5 < model.counts.sum() < 100
+    assert 5 < model.counts_.sum() < 100
 
 
 @pytest.mark.parametrize(
@@ -78,7 +78,7 @@ def test_it_stops_when_nothing_is_worth_its_cost(rng):
 def test_it_beats_equal_allocation_and_greedy_choice(model, budget, runs):
     found = model.simulate(budget, runs, ["knowledge_gradient", "equal", "greedy"], random_state=0)
     assert found.opportunity_cost.idxmin() == "knowledge_gradient"
-    assert not model.counts.any()
+    assert not model.counts_.any()
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 import json
 import os
 import pickle
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -47,6 +48,7 @@ def test_files_of_released_versions_still_open_and_learn(path):
 
 def answers_of_released(load):
     rows = pd.DataFrame({"x": [0.1, 2.5, np.nan, 3.2], "kind": ["a", "b", "b", None]})
+    texts = ["a late goal for the team", "bond prices"]
     return {
         "hmm": load("hmm").smooth(rows),
         "filter": load("filter").update({"x": 2.0, "kind": "b"}),
@@ -68,14 +70,46 @@ def answers_of_released(load):
         "probit": load("probit").predict_proba(rows[:2]),
         "ratings": load("ratings").predict_proba("a", "b"),
         "study": load("study").best.value,
+        "lda": load("lda").transform(texts),
+        "hdp": load("hdp").transform(texts),
+        "topic_tree": load("topic_tree").transform(texts),
+        "subsets": load("subsets").predict(rows[:2]),
+        "model_average": load("model_average").predict_proba(rows[:2]),
+        "parameter_average": load("parameter_average").predict_proba(rows[:2]),
+        "abc": load("abc")["mu"].mean(),
+        "update": load("update").log_evidence,
+        "reference": load("reference").log_prob(2.2),
+        "knowledge": load("knowledge").tell(0, 4.0).values(),
+        "bandit": load("bandit").tell(1, 0).values(),
     }
 
 
-def test_released_models_of_each_family_still_answer():
+def assert_answers_as_released(folder):
     expected = json.loads((RELEASED / "models" / "expected.json").read_text())
-    found = answers_of_released(lambda name: tb.load(RELEASED / "models" / f"v1_{name}.tb"))
+    found = answers_of_released(lambda name: tb.load(folder / f"v1_{name}.tb"))
+    assert found.keys() == expected.keys()
     for name, answer in expected.items():
         assert_allclose(found[name], answer, rtol=1e-6, err_msg=name)
+
+
+def test_released_models_of_each_family_still_answer():
+    assert_answers_as_released(RELEASED / "models")
+
+
+def test_each_family_comes_whole_through_a_new_process(tmp_path):
+    code = (
+        "import sys, pathlib, tunbridge as tb\n"
+        "for file in pathlib.Path(sys.argv[1]).glob('*.tb'): tb.save(tb.load(file), file.name)"
+    )
+    subprocess.run([sys.executable, "-c", code, RELEASED / "models"], cwd=tmp_path, check=True)
+    assert_answers_as_released(tmp_path)
+
+
+def test_every_public_model_has_a_released_file():
+    trees = b"".join(path.read_bytes() for path in RELEASED.rglob("*.tb"))
+    public = [getattr(tb, name) for name in tb.__all__]
+    models = [own.__name__ for own in public if hasattr(own, "get_params")]
+    assert [name for name in models if f'["{name}",{{'.encode() not in trees] == []
 
 
 def test_a_model_loads_in_a_new_process(saved, mixed):
@@ -162,6 +196,17 @@ def test_a_failed_save_leaves_the_old_file(saved, blobs, monkeypatch):
         tb.save(tb.NaiveBayes().fit(*blobs), saved)
     assert saved.read_bytes() == before
     assert list(saved.parent.iterdir()) == [saved]
+
+
+def test_a_kill_during_a_save_leaves_the_old_file(saved):
+    before = saved.read_bytes()
+    code = (
+        "import os, signal, sys, tunbridge as tb; "
+        "os.fsync = lambda _: os.kill(os.getpid(), signal.SIGKILL); "
+        "tb.save(tb.dist.Normal(0, 1), sys.argv[1])"
+    )
+    assert subprocess.run([sys.executable, "-c", code, saved]).returncode == -signal.SIGKILL
+    assert saved.read_bytes() == before
 
 
 def test_saving_again_keeps_a_private_file_private(saved):

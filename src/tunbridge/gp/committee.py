@@ -21,6 +21,7 @@ from tunbridge.gp.rules import RULES, Belief, jointly, pointwise
 from tunbridge.runtime.errors import InputError
 from tunbridge.runtime.kernel import Floats
 from tunbridge.runtime.settings import Seed, fit_seed, one_of, whole_number
+from tunbridge.storage.tree import Packer
 
 _ROWS_TO_LEARN = 6000
 _MOST_KEPT_CELLS = 2**27  # of the experts' factors; the rest are worked out at each call
@@ -259,9 +260,10 @@ def _grouped(seen: Observations, kernel: Kernel, size: int) -> list[Observations
 def _are_alike(estimators: Sequence[Any]) -> bool:
     def essence(own: GPRegressor) -> Any:
         schema, process = own._inputs.terms.schema, own.process_
-        numbers = process.kernel.logs.tolist(), process.mean, process.noise
+        packer = Packer()  # which keeps every digit of every parameter, learned or fixed
+        kernel = packer.pack(process.kernel), [part.tolist() for part in packer.arrays.values()]
         columns = schema.names, schema.kinds.tolist(), schema.levels
-        return repr(process.kernel), numbers, columns, process.seen.gradients is None
+        return kernel, process.mean, process.noise, columns, process.seen.gradients is None
 
     if not all(isinstance(own, GPRegressor) for own in estimators):
         return False

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
+from dataclasses import astuple
 from typing import Any, Self
 
 import numpy as np
@@ -65,51 +66,61 @@ class KnowledgeGradient:
         return model
 
     def _start(self, belief: NormalBelief | BetaBelief, costs: Any, horizon: int | None) -> None:
-        self.belief, self.counts = belief, np.zeros(len(belief.means), int)
-        self.costs = None if costs is None else _numbers("costs", costs, len(self.counts), 1e-300)
+        self.belief_, self.counts_ = belief, np.zeros(len(belief.means), int)
+        self.costs = None if costs is None else _numbers("costs", costs, len(self.counts_), 1e-300)
         self.horizon = None if horizon is None else whole_number("horizon", horizon)
+
+    def get_params(self, deep: bool = False) -> dict[str, Any]:
+        """For a saved file. Loading puts `belief_` in the place of this outline of it."""
+        outline = {"mean": self.mean, "covariance": 1.0, "noise": 1.0}
+        return outline | {"costs": self.costs, "horizon": self.horizon}
+
+    def validate(self) -> None:
+        size, shapes = len(self.counts_), [np.shape(own) for own in astuple(self.belief_)]
+        if shapes[0] != (size,) or not set(shapes) <= {(size,), (size, size)}:
+            raise ValueError("its belief and its counts differ in size")
 
     @property
     def mean(self) -> Floats:
-        return self.belief.means.copy()
+        return self.belief_.means.copy()
 
     @property
     def variance(self) -> Floats:
-        return self.belief.variances.copy()
+        return self.belief_.variances.copy()
 
     @property
     def best(self) -> int:
         """The alternative to choose if there are no more measurements."""
-        return int(self.belief.means.argmax())
+        return int(self.belief_.means.argmax())
 
     def values(self) -> Floats:
         """How much one measurement of each alternative is expected to raise the best mean."""
-        return np.exp(self.belief.log_values())
+        return np.exp(self.belief_.log_values())
 
     def _log_values_a_measurement(self, most: float) -> Floats:
         """At the best number of repeats: one may be worth nothing where several are worth much."""
-        each = [self.belief.log_values(n) - np.log(n) for n in _REPEATS if n <= max(most, 1)]
+        each = [self.belief_.log_values(n) - np.log(n) for n in _REPEATS if n <= max(most, 1)]
         return np.max(each, axis=0)
 
     def ask(self) -> int:
         """The alternative of most value for its cost or, in a bandit, of most reward to come."""
-        left = np.inf if self.horizon is None else max(self.horizon - self.counts.sum() - 1, 0)
-        stalls = isinstance(self.belief, BetaBelief)
+        left = np.inf if self.horizon is None else max(self.horizon - self.counts_.sum() - 1, 0)
+        stalls = isinstance(self.belief_, BetaBelief)
         logs = self._log_values_a_measurement(min(left, 64) if stalls else 1)
         if self.horizon is not None:
             costs = 0.0 if self.costs is None else self.costs
-            return int((self.belief.means - costs + left * np.exp(logs)).argmax())
+            return int((self.belief_.means - costs + left * np.exp(logs)).argmax())
         logs = logs if self.costs is None else logs - np.log(self.costs)
-        return int(logs.argmax() if logs.max() > -np.inf else self.belief.variances.argmax())
+        return int(logs.argmax() if logs.max() > -np.inf else self.belief_.variances.argmax())
 
     def tell(self, alternative: int, value: float) -> Self:
         place = whole_number("alternative", alternative, least=0)
-        if place >= len(self.counts):
-            raise InputError(f"There are {len(self.counts)} alternatives, from 0; got {place}.")
-        self.belief = self.belief.told(
+        if place >= len(self.counts_):
+            raise InputError(f"There are {len(self.counts_)} alternatives, from 0; got {place}.")
+        self.belief_ = self.belief_.told(
             place, finite("value", value * 1 if isinstance(value, np.bool_) else value)
         )
-        self.counts = self.counts + (np.arange(len(self.counts)) == place)
+        self.counts_ = self.counts_ + (np.arange(len(self.counts_)) == place)
         return self
 
     def should_stop(self) -> bool:
@@ -136,14 +147,14 @@ class KnowledgeGradient:
         rng, budget = generator(random_state), whole_number("budget", budget)
         losses = np.zeros((whole_number("runs", runs, least=2), len(policies)))
         for run in losses:
-            truth = self.belief.truth(rng)
-            results, shortfalls = self.belief.measurements(truth, budget, rng), truth.max() - truth
+            truth = self.belief_.truth(rng)
+            results, shortfalls = self.belief_.measurements(truth, budget, rng), truth.max() - truth
             for place, policy in enumerate(policies.values()):
                 player = copy(self)
                 for _ in range(budget):
                     i = int(policy(player, rng))
-                    player.tell(i, results[player.counts[i] - self.counts[i], i])
-                on_the_way = shortfalls @ (player.counts - self.counts)
+                    player.tell(i, results[player.counts_[i] - self.counts_[i], i])
+                on_the_way = shortfalls @ (player.counts_ - self.counts_)
                 run[place] = shortfalls[player.best] if self.horizon is None else on_the_way
         found = {
             "opportunity_cost": losses.mean(axis=0),
@@ -154,9 +165,9 @@ class KnowledgeGradient:
 
 POLICIES: dict[str, Policy] = {
     "knowledge_gradient": lambda model, _: model.ask(),
-    "equal": lambda model, rng: (model.counts + rng.random(len(model.counts))).argmin(),
+    "equal": lambda model, rng: (model.counts_ + rng.random(len(model.counts_))).argmin(),
     "greedy": lambda model, _: model.best,
-    "thompson": lambda model, rng: model.belief.truth(rng).argmax(),
+    "thompson": lambda model, rng: model.belief_.truth(rng).argmax(),
     "ucb": lambda model, _: (model.mean + 2 * np.sqrt(model.variance)).argmax(),
 }
 

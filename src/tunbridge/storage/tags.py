@@ -96,6 +96,8 @@ _HOMES = {
     "networks.nodes": ["GaussianNode", "NoisyMaxNode", "Potential", "TableNode"],
     "objective.conjugate": ["Update"],
     "objective.tabulated": ["Tabulated"],
+    "optimize.beliefs": ["BetaBelief", "NormalBelief"],
+    "optimize.knowledge": ["KnowledgeGradient"],
     "optimize.optimizer": ["Optimizer"],
     "optimize.space": ["Choice", "Integer", "Real"],
     "optimize.trials": ["Trial"],
