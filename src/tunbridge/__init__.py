@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from tunbridge.optimize.knowledge import KnowledgeGradient as KnowledgeGradient
     from tunbridge.optimize.minimizing import minimize as minimize
     from tunbridge.optimize.optimizer import Optimizer as Optimizer
+    from tunbridge.optimize.optuna_sampler import OptunaSampler as OptunaSampler
     from tunbridge.optimize.space import Choice as Choice
     from tunbridge.optimize.space import Integer as Integer
     from tunbridge.optimize.space import Real as Real

@@ -54,3 +54,9 @@ def test_bad_input_gets_one_line(code, data, message, capsys):
     assert main(["infer", "model.py", "--data", "data.json"]) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
+
+
+def test_a_word_among_a_predictor_is_named(capsys):
+    Path("data.csv").write_text(Path("data.csv").read_text().replace(";16", ";about 16"))
+    assert main(["infer", SCHOOLS, "--data", "data.csv"]) == 2
+    assert "'Sigma', row 3: 'about 16' is not a number" in capsys.readouterr().err

@@ -74,6 +74,8 @@ def test_a_sheet_as_people_keep_it(run):
     assert found["best"]["params"] == {"salt": 30, "base": "b", "step": "0.1"}
     assert found["space"]["base"] == "Choice(values=('a', 'b'))"
     assert "they span 10 to 50" in run("suggest s.csv --maximize y --range salt=0:1").err
+    Path("s.csv").write_text(rows.replace("|", "\n").replace("40%,a", "40%,a."))
+    assert "near-identical labels" in run("suggest s.csv --maximize y").err
     for old, new, message in [("40%", "40 g", "row 5: '40 g'"), ("58", "#DIV/0!", "Write failed")]:
         Path("s.csv").write_text(rows.replace("|", "\n").replace(old, new))
         assert message in run("suggest s.csv --maximize y", 2).err

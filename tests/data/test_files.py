@@ -53,6 +53,7 @@ def test_a_table_reads_the_same_however_it_was_saved(text, tmp_path):
     [
         (CLEAN + "Total,-0.65,1248,\n", "holds totals"),
         (CLEAN.replace("Ada,0.1", "ada,0.1"), "'ada' in the usual letter case"),
+        (CLEAN.replace("Ada,0.1", "\uff21\uff44\uff41,0.1"), "in the usual letter case"),
     ],
 )
 def test_what_is_mended_is_reported(text, notice, tmp_path):

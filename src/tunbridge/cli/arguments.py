@@ -36,6 +36,22 @@ def arguments_for(
     return found
 
 
+def stray_in(arguments: dict[str, Any]) -> str | None:
+    """A word among a column's numbers. It may be a label, so it matters only if a program fails."""
+    from tunbridge.data.kinds import holds_written_numbers
+    from tunbridge.data.numbers import numbers_of
+    from tunbridge.data.source import read
+
+    for column in (own for own in arguments.values() if hasattr(own, "to_frame")):
+        frame = column.to_frame().set_axis(range(1, len(column) + 1))
+        try:
+            if holds_written_numbers(read(frame).cells(0)):
+                numbers_of(frame)
+        except InputError as error:
+            return str(error).partition(". Correct")[0]
+    return None
+
+
 def _require_default(
     parameter: inspect.Parameter, file: Path | None, unused: list[str], ignore: Sequence[str]
 ) -> None:

@@ -10,6 +10,7 @@ import pandas as pd
 import tunbridge as tb
 from tunbridge.cli.columns import column_named
 from tunbridge.data.cells import FileCells
+from tunbridge.data.levels import notice_twins
 from tunbridge.data.numbers import numbers_of
 from tunbridge.data.spelling import folded
 from tunbridge.runtime.errors import DataNotice, InputError, quoted, warn
@@ -68,6 +69,7 @@ def inferred(column: pd.Series) -> Any:
         raise InputError(
             f"Column {column.name!r} does not look like a setting. Use --ignore or --choice."
         )
+    notice_twins(f"Column {column.name!r}", labels)
     return tb.Choice(labels) if len(labels) > 1 else None
 
 

@@ -69,7 +69,7 @@ def infer(
     json
         Print the results as JSON.
     """
-    from tunbridge.cli.arguments import arguments_for
+    from tunbridge.cli.arguments import arguments_for, stray_in
     from tunbridge.cli.tables import connected
 
     check_outputs([save, report], [file, data])
@@ -80,18 +80,19 @@ def infer(
         "device": device,
     }
     settings |= {"random_state": seed} | options_named(option or [])
+    arguments: dict[str, Any] = {}
     try:
         # The program may print.
         with connected(scheduler) as client, contextlib.redirect_stdout(sys.stderr):
             settings |= {"executor": client.get_executor()} if client else {}
             program = _program(file, function)
-            posterior = tb.infer(
-                program, kwargs=arguments_for(program, data, ignore or []), **settings
-            )
-    except InputError:
-        raise
+            arguments = arguments_for(program, data, ignore or [])
+            posterior = tb.infer(program, kwargs=arguments, **settings)
     except Exception as error:
-        raise _blamed_on(file, error) from None
+        cause = error if isinstance(error, InputError) else _blamed_on(file, error)
+        if stray := stray_in(arguments):
+            cause = InputError(f"{stray}. That may be why the program failed: {cause}")
+        raise cause from None
     if not posterior.observed:
         warn(
             DataNotice("No data reached tb.observe, so only priors and factors shape this result.")

@@ -16,6 +16,7 @@ from tunbridge.runtime.threads import in_parallel
 
 _PLAIN_NUMBER = r"^-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][+-]?[0-9]+)?$"
 _SMALL_OR_THOUSANDS = r"^(0|-?[1-9][0-9]{0,2}(\.[0-9]{3})?)$"
+_NARROWED = {0xFEE0 + code: code for code in range(0x21, 0x7F)}  # full-width ASCII
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,7 +136,8 @@ def _one_spelling(name: Hashable, labels: list[str], counts: Any) -> list[str]:
     for key, group in spellings.items():
         commonest = max(sorted(group), key=group.__getitem__)
         typed_forms = {key, key.upper(), key.title(), key.capitalize()}
-        if len(group) > 1 and len(set(key)) > 1 and set(group) - {commonest} <= typed_forms:
+        others = {label.translate(_NARROWED) for label in group.keys() - {commonest}}
+        if others and len(set(key)) > 1 and others <= typed_forms:
             usual |= dict.fromkeys(group.keys() - {commonest}, commonest)
     if usual:
         warn(DataNotice(f"Column {name!r}: read {quoted(sorted(usual))} in the usual letter case."))

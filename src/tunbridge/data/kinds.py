@@ -194,6 +194,10 @@ def holds_dates(cells: Cells) -> bool:
     return not cells.declared and 2 * sum(map(looks_like_date, values)) > len(values)
 
 
+def holds_written_numbers(cells: Cells) -> bool:
+    return isinstance(cells, Coded) and _nearly_all_numbers(list(cells.values), cells.occurrences())
+
+
 def _nearly_all_numbers(values: list[Any], occurrences: NDArray[np.intp]) -> bool:
     """Tell numbers with slips or units from labels such as 2, 3, 4 and '5more'."""
     numeric = ~read_numbers(values).stray
