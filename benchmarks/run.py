@@ -15,6 +15,7 @@ import scale
 import simulators
 import startup
 import studies
+import sweep
 import topics
 from jobs import all_jobs
 
@@ -97,7 +98,7 @@ def main(words: list[str]) -> None:
     if wanted("quality"):
         print_table(quality.rows())
     warnings.simplefilter("ignore")
-    for module in (studies, processes, topics, simulators, ensembles, scale):
+    for module in (studies, processes, topics, simulators, ensembles, scale, sweep):
         for name, rows in module.TABLES.items():
             if wanted(f"{module.__name__} {name}"):
                 print_table(rows())

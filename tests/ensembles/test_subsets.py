@@ -108,6 +108,15 @@ def test_a_sure_model_has_the_classical_interval(rng):
     assert_allclose(found.sd, line.stderr * np.sqrt(10 / 9), rtol=0.06)
 
 
+def test_intervals_of_many_rows_are_those_of_the_true_noise(rng):
+    x = rng.normal(size=(20_000, 1))
+    y = 9 * x[:, 0] + rng.normal(size=20_000)
+    model = tb.AveragedRegression().fit(x, y)
+    reach = stats.norm.ppf([0.025, 0.975]) * (y - model.predict(x)).std()
+    found = model.predict_interval(x[:200], 0.95) - model.predict(x[:200])[:, None]
+    assert_allclose(found, np.tile(reach, (200, 1)), atol=0.015)  # plain draws would err by 0.04
+
+
 def test_units_weights_constants_and_copies(small):
     X, y = small
     expected = tb.AveragedRegression().fit(X, y)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -39,13 +40,18 @@ class Ranks:
         share = self.weights[rows].sum() / (self.weights.sum() or 1.0)
         return type(self)(self.scores[rows], self.weights[rows], self.n_observations * float(share))
 
-    def p_values(self, scores: Floats) -> Floats:
-        """The share of rows at least as strange, counting the new one among them."""
+    @cached_property
+    def _steps(self) -> tuple[Floats, Floats]:
+        """The scores in order, and the p-value of a row that passes each number of them."""
         order = np.argsort(self.scores)
         above = np.append(np.cumsum(self.weights[order][::-1])[::-1], 0.0)
-        rounding = 1e-9 * (1 + np.abs(scores.clip(-1e300, 1e300)))  # equal rows must tie
-        counts = above[np.searchsorted(self.scores[order], scores - rounding)]
-        return (1 + counts * self.n_observations / (above[0] or 1.0)) / (1 + self.n_observations)
+        counts = above * self.n_observations / (above[0] or 1.0)
+        return self.scores[order], (1 + counts) / (1 + self.n_observations)
+
+    def p_values(self, scores: Floats) -> Floats:
+        """The share of rows at least as strange, counting the new one among them."""
+        ordered, p_values = self._steps
+        return p_values[np.searchsorted(ordered, _rounded_down(scores))]
 
     def rejects(self, scores: Floats, alpha: float) -> Any:
         """Wrong for at most a share `alpha` of rows like the held-out ones."""
@@ -55,4 +61,11 @@ class Ranks:
                 f"alpha={alpha:g} needs at least {needed:,} held-out rows, and there are "
                 f"{int(self.n_observations + 1e-6):,}. Raise alpha, or give calibrate more rows."
             )
-        return self.p_values(scores) <= alpha * (1 + 1e-9)
+        ordered, p_values = self._steps
+        n_to_pass = np.count_nonzero(p_values > alpha * (1 + 1e-9))
+        return ~(_rounded_down(scores) <= np.hstack([-np.inf, ordered, np.inf])[n_to_pass])
+
+
+def _rounded_down(scores: Floats) -> Floats:
+    """So that equal rows tie."""
+    return scores - 1e-9 * (1 + np.abs(scores.clip(-1e300, 1e300)))

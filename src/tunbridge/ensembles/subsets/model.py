@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import betaln
+from scipy.special import betaln, ndtri
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -33,11 +33,11 @@ from tunbridge.runtime.settings import (
     proportion,
     whole_number,
 )
-from tunbridge.runtime.threads import spans
+from tunbridge.runtime.threads import in_parallel, single_threaded_blas, spans
 
 MOST_ENUMERATED, MOST_CHOSEN = 25, 200
 _N_BEST, _N_DRAWN = 100, 4000
-_ROWS_AT_ONCE = 2000
+_ROWS_AT_ONCE = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -244,21 +244,27 @@ class AveragedRegression(RegressorMixin, BaseEstimator):
 
     def predict_draws(self, X: Any, kind: str = "observation", random_state: Seed = None) -> Floats:
         """Draws by rows: of new observations, or with `kind="mean"` of their means."""
-        return self._draws_at(self._fitted.rows(X), kind, generator(random_state))
+        rows, (levels, slopes, noises) = self._fitted.rows(X), self.fit_.draws
+        means = levels[:, None] + slopes @ rows.T
+        if not _is_noisy(kind):
+            return means
+        return means + noises[:, None] * generator(random_state).standard_normal(means.shape)
 
     def predict_interval(self, X: Any, level: float = 0.9, kind: str = "observation") -> Floats:
         """Rows by 2: the central interval of a new observation, or with `kind="mean"` its mean."""
         rows, ends = self._fitted.rows(X), interval_ends(level)
-        blocks = (
-            self._draws_at(rows[span], kind, None) for span in spans(len(rows), _ROWS_AT_ONCE)
-        )
-        return np.vstack([np.quantile(own, ends, axis=0).T for own in blocks])
-
-    def _draws_at(self, rows: Floats, kind: str, rng: np.random.Generator | None) -> Floats:
-        """Without `rng` all rows share their noise, so that none depends on the others."""
         levels, slopes, noises = self.fit_.draws
-        means = levels[:, None] + slopes @ rows.T
-        if one_of("kind", kind, ["observation", "mean"]) == "mean":
-            return means
-        shape = means.shape if rng else (len(means), 1)
-        return means + noises[:, None] * (rng or np.random.default_rng(0)).standard_normal(shape)
+        if _is_noisy(kind):
+            # Evenly spaced in probability, and shared, so that no row depends on the others.
+            errors = ndtri((np.random.default_rng(0).permutation(len(noises)) + 0.5) / len(noises))
+            levels = levels + noises * errors
+
+        def of_block(span: slice) -> Floats:
+            return np.quantile(rows[span] @ slopes.T + levels, ends, axis=1, overwrite_input=True).T
+
+        with single_threaded_blas():
+            return np.vstack(in_parallel(of_block, spans(len(rows), _ROWS_AT_ONCE)))
+
+
+def _is_noisy(kind: str) -> bool:
+    return one_of("kind", kind, ["observation", "mean"]) == "observation"
