@@ -5,7 +5,7 @@ PROGRAMS_VENV ?= .venv-programs
 BENCH_PYTHON ?= $(PYTHON)
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint test-install test-oldest bench bench-programs
+.PHONY: demo test lint docs pictures test-install test-oldest bench bench-programs
 
 demo: $(VENV)/installed
 	$(BIN)/tunbridge demo
@@ -18,6 +18,13 @@ lint: $(VENV)/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/installed
+	$(BIN)/mkdocs build
+
+# The manual's pictures, from its own examples.
+pictures: $(VENV)/installed
+	TUNBRIDGE_REDRAW=1 $(BIN)/pytest -n auto tests/test_docs.py
 
 # The committed tree, installed as a wheel and from git, and run outside the checkout.
 test-install:
@@ -40,7 +47,7 @@ bench-programs: $(PROGRAMS_VENV)/installed
 
 $(VENV)/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install -q -c constraints.txt -e ".[test,lint]"
+	$(BIN)/pip install -q -c constraints.txt -e ".[test,lint,docs]"
 	touch $@
 
 $(BENCH_VENV)/installed: pyproject.toml benchmarks/requirements.txt

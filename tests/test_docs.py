@@ -1,11 +1,14 @@
 """Every Python example, and every `tunbridge` line of a shell example, runs."""
 
+import os
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
 
+import tunbridge as tb
 from tunbridge.cli import main
 
 ROOT = Path(__file__).parents[1]
@@ -21,5 +24,14 @@ def test_examples_run_and_links_resolve(page, tmp_path, monkeypatch):
             exec(compile(code, page.name, "exec"), names)
         for line in re.findall(r"^tunbridge (.*)", code, re.MULTILINE):
             assert main(shlex.split(line, comments=True)) == 0
+    for picture in re.findall(r"\]\(images/(\w+\.png)\)", text):
+        assert Path(picture).exists(), f"no example draws {picture}"
+        if os.environ.get("TUNBRIDGE_REDRAW"):
+            shutil.copy(picture, page.parent / "images")
     for link in re.findall(r"\]\(([\w./-]+)(?:#[\w-]+)?\)", text):
         assert (page.parent / link).exists(), link
+
+
+def test_the_reference_lists_every_public_name():
+    listed = re.findall(r"::: tunbridge\.(\w+)", (ROOT / "docs" / "api.md").read_text())
+    assert sorted(listed) == sorted([*tb.__all__, "OptunaSampler"])
