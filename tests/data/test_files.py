@@ -101,7 +101,7 @@ def test_one_column_of_text(tmp_path):
         ("t.csv", 'x,y\n1,"a\nb"\n#2,3,b\n4,c\n', "line 4 has 3 fields"),
         ("t.csv", "", "no rows"),
         ("t.csv", "a,b\n", "no rows"),
-        ("t.csv.gz", gzip.compress(CLEAN.encode())[:-20], "Cannot read"),
+        ("t.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)[:-20], "Cannot read"),
         ("t.parquet", CLEAN, "Cannot read"),
         ("t.xlsx", CLEAN, "Cannot read"),
         ("t.xls", CLEAN, "save it as"),
