@@ -79,3 +79,7 @@ def test_a_sheet_as_people_keep_it(run):
     for old, new, message in [("40%", "40 g", "row 5: '40 g'"), ("58", "#DIV/0!", "Write failed")]:
         Path("s.csv").write_text(rows.replace("|", "\n").replace(old, new))
         assert message in run("suggest s.csv --maximize y", 2).err
+
+
+def test_an_output_is_not_named_for_a_format_that_it_lacks(run):
+    assert "written as .csv" in run("cluster t.csv --out clusters.xlsx", 2).err

@@ -244,3 +244,47 @@ def test_a_partition_is_freed_as_soon_as_its_task_ends():
             assert max(pieces.each(count_alive)) <= 2
     finally:
         gc.enable()
+
+
+@pytest.fixture
+def tied(rng):
+    """Sorting by `k` leaves the order of most rows open."""
+    y = rng.integers(2, size=2000)
+    return pd.DataFrame({"x": rng.normal(6 * y), "k": rng.integers(40, size=2000), "y": y})
+
+
+@pytest.mark.parametrize("on_cluster", [False, True])
+@pytest.mark.parametrize(
+    "moved",
+    [
+        lambda frame: frame.sort_values("k"),
+        lambda frame: frame.set_index("k"),
+        lambda frame: frame.shuffle("k"),
+        lambda frame: frame.merge(frame[["x"]], on="x"),
+        lambda frame: frame.drop_duplicates().persist(),
+    ],
+)
+def test_shuffled_rows_keep_their_classes(moved, on_cluster, tied, request):
+    if on_cluster:
+        request.getfixturevalue("client")
+    frame, expected = moved(dd.from_pandas(tied, 6)), tb.NaiveBayes().fit(tied[["x"]], tied.y)
+    found = tb.NaiveBayes().fit(frame[["x"]], frame.y)
+    assert_allclose(found.predict_proba(tied[["x"]]), expected.predict_proba(tied[["x"]]))
+    assert found.score(frame[["x"]], frame.y) == expected.score(tied[["x"]], tied.y)
+
+
+@pytest.mark.parametrize("method", ["disk", "p2p"])
+def test_a_shuffle_of_no_fixed_order_is_refused(method, tied, client):
+    frame = dd.from_pandas(tied, 6).shuffle("k", shuffle_method=method)
+    for X in (frame[["x"]], frame[["x"]].to_dask_array()):
+        with pytest.raises(tb.InputError, match="persist"):
+            tb.NaiveBayes().fit(X, frame.y)
+
+
+def test_scores_and_reports_take_frames(tied, tmp_path):
+    frame, model = dd.from_pandas(tied, 3), tb.GPRegressor().fit(tied[["y"]][:50], tied.x[:50])
+    assert_allclose(model.score(frame[["y"]], frame.x), model.score(tied[["y"]], tied.x))
+    classifier = tb.NaiveBayes().fit(tied[["x"]], tied.y)
+    for name, rows in (("spread", frame), ("whole", tied)):
+        tb.report(classifier, tmp_path / name, rows[["x"]], rows.y)
+    assert (tmp_path / "spread").read_text() == (tmp_path / "whole").read_text()

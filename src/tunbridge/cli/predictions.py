@@ -93,7 +93,10 @@ def write_answers(
         answer(table.cells).write(out, as_json)
         return
     if as_json:
-        raise InputError("--json is for a table that is read whole. Leave it out, to write CSV.")
+        raise InputError(
+            "--json is for a table that is read whole, not a large file or one on a --scheduler. "
+            "Leave it out, to write CSV."
+        )
 
     def rows(cells: FileCells, place: int) -> bytes:
         return as_csv(answer(cells).frame(), not place) if len(cells.frame) else b""

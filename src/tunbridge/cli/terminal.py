@@ -71,6 +71,8 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None])
     for path in filter(None, outputs):
         if path.resolve() in taken:
             raise InputError(f"{path} is named twice, and writing it would destroy the other.")
+        if path.name.lower().endswith((".parquet", ".pq", ".xlsx", ".xls", ".csv.gz")):
+            raise InputError(f"Cannot write {path} in that format. Tables are written as .csv.")
         if path.is_dir() or not path.parent.is_dir():
             raise InputError(f"Cannot write {path}: it is a folder, or its folder does not exist.")
         taken.add(path.resolve())

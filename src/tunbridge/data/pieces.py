@@ -16,6 +16,7 @@ from tunbridge.runtime.kernel import Longs
 from tunbridge.runtime.partitions import DaskPartitions, Partitions
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
+_UNORDERED_SHUFFLES = ("zpartd", "shuffle-transfer", "hash-join-transfer")  # by disk, and P2P
 
 
 def is_spread(X: Any) -> bool:
@@ -30,8 +31,28 @@ def partitions_of(X: Any) -> Partitions:
         raise InputError(f"A Dask {type(X).__name__} has no rows. Pass an array or a frame.")
     if hasattr(X, "chunks") and max(X.numblocks[1:], default=1) > 1:
         X = X.rechunk(dict.fromkeys(range(1, X.ndim), -1))
-    found = X.to_delayed()
-    return DaskPartitions(found.ravel().tolist() if isinstance(found, np.ndarray) else found)
+    return DaskPartitions(_in_fixed_order(X))
+
+
+def _in_fixed_order(X: Any) -> list[Any]:
+    """Rows meet their classes by position, so each pass and each column must order them alike."""
+    import dask
+
+    def planned(optimised: bool) -> tuple[list[Any], str]:
+        with dask.config.set({"dataframe.shuffle.method": "tasks"}):
+            found = X.to_delayed(optimize_graph=optimised)
+        found = found.ravel().tolist() if isinstance(found, np.ndarray) else found
+        return found, " ".join(set(map(dask.utils.key_split, found[0].dask)))
+
+    found, steps = planned(optimised=True)
+    if "shuffle" in steps:  # optimised, each choice of columns would get a shuffle of its own
+        found, steps = planned(optimised=False)
+    if any(step in steps for step in _UNORDERED_SHUFFLES):
+        raise InputError(
+            "These rows come from a Dask shuffle that orders them differently each time. Call "
+            ".persist() on the whole frame, or write it to Parquet, before taking its columns."
+        )
+    return found
 
 
 def collected(X: Any) -> Any:

@@ -60,6 +60,9 @@ def report(
         )
         return
 
+    from tunbridge.data.pieces import collected
+
+    X, y, lengths = map(collected, (X, y, lengths))
     if hasattr(type(model), "top_words") and y is None and lengths is None and not asks_a_network:
         from tunbridge.reporting import topics
 
