@@ -34,6 +34,7 @@ test-install:
 test-oldest:
 	$(PYTHON) -m venv .venv-oldest
 	sed -n '/^dependencies/,/^]/s/ *"\(.*\)>=\(.*\)",/\1==\2/p' pyproject.toml > .venv-oldest/oldest.txt
+	sed -n 's/^dask = .*>=\(.*\)"]/dask==\1/p' pyproject.toml >> .venv-oldest/oldest.txt
 	.venv-oldest/bin/pip install -q -c .venv-oldest/oldest.txt -e ".[test]"
 	.venv-oldest/bin/pytest -n auto
 
