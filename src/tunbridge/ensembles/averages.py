@@ -22,7 +22,7 @@ from tunbridge.ensembles.weights import METHODS, model_weights
 from tunbridge.runtime.errors import InputError, quoted, suggestion
 from tunbridge.runtime.kernel import Floats
 from tunbridge.runtime.progress import progress_bar
-from tunbridge.runtime.settings import Seed, fit_seed, one_of, positive, whole_number
+from tunbridge.runtime.settings import Seed, fit_seed, mapping_on, one_of, positive, whole_number
 
 _NEGLIGIBLE = 1e-6
 
@@ -59,8 +59,6 @@ class _Average(MetaEstimatorMixin, BaseEstimator, ABC):
     ) -> None:
         if not all(map(is_classifier if is_classifier(self) else is_regressor, members.values())):
             raise InputError("The estimators must all be classifiers, or all be regressors.")
-        if self.executor is not None and not hasattr(self.executor, "map"):
-            raise InputError(f"executor must be one of concurrent.futures; got {self.executor!r}.")
         task = self._task(*data[:2])
         splits = folds.folds_of(task, self.cv, data[2], rng)
         rows, judgements = np.concatenate([test for _, test in splits]), []
@@ -99,7 +97,7 @@ class _Average(MetaEstimatorMixin, BaseEstimator, ABC):
         return folds.Task(X, classes[codes], classes)
 
     def _map(self, work: Callable[[Any], Any], jobs: Sequence[Any]) -> Any:
-        return iter((self.executor.map if self.executor else map)(work, jobs))
+        return iter(mapping_on(self.executor)(work, jobs))
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"executor": None}

@@ -7,6 +7,7 @@ from scipy.special import expit, logit
 
 from tunbridge.runtime.settings import proportion
 
+SIDES = {"two-sided": "!=", "greater": ">", "less": "<"}
 _GRADES = (3, "weak"), (10, "moderate"), (30, "strong"), (100, "very strong"), (np.inf, "extreme")
 
 

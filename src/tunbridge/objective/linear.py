@@ -10,14 +10,13 @@ import pandas as pd
 from scipy.special import gammaln, logsumexp
 
 from tunbridge.dist import StudentT
-from tunbridge.objective.evidence import BayesFactor
+from tunbridge.objective.evidence import SIDES, BayesFactor
 from tunbridge.objective.g_priors import LEAST_UNEXPLAINED, GPrior
 from tunbridge.runtime.errors import DataNotice, InputError, quoted, suggestion, warn
 from tunbridge.runtime.kernel import Floats
 from tunbridge.runtime.settings import finite, one_of, positive
 
 _METHODS = "jzs", "fractional", "intrinsic"
-_SIDES = {"two-sided": "!=", "greater": ">", "less": "<"}
 _TRAINING_SAMPLES, _TRAINING_CELLS = 50_000, 5_000_000
 
 
@@ -37,7 +36,7 @@ def t_test(
     Under "jzs" the standardised effect is Cauchy with this `scale`. "fractional" and "intrinsic"
     train a flat prior on part of the data, and can take a known standard deviation `sigma`.
     """
-    method, sign = one_of("method", method, _METHODS), one_of("alternative", alternative, [*_SIDES])
+    method, sign = one_of("method", method, _METHODS), one_of("alternative", alternative, [*SIDES])
     first, second = _sample(x, "x") - finite("mean", mean), None if y is None else _sample(y, "y")
     rounding = 4 * np.spacing(np.abs(np.nan_to_num(first)).max(initial=0))
     if paired:
@@ -76,7 +75,7 @@ def t_test(
         log = _trained(design, len(groups) - 1, values / spread, method, sigma is not None)
     subject = "mean" if y is None else "difference"
     return BayesFactor(
-        float(log), f"{subject} {_SIDES[sign]} {mean:g}", f"{subject} = {mean:g}", method, float(t)
+        float(log), f"{subject} {SIDES[sign]} {mean:g}", f"{subject} = {mean:g}", method, float(t)
     )
 
 

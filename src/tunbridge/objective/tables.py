@@ -6,7 +6,7 @@ import numpy as np
 
 from tunbridge.dist import Beta, Binomial, Dirichlet, support
 from tunbridge.objective.conjugate import update
-from tunbridge.objective.evidence import BayesFactor
+from tunbridge.objective.evidence import SIDES, BayesFactor
 from tunbridge.runtime.errors import InputError
 from tunbridge.runtime.kernel import Floats
 from tunbridge.runtime.settings import one_of, positive, proportion, whole_number
@@ -21,10 +21,7 @@ def proportion_test(
     prior: Beta | None = None,
 ) -> BayesFactor:
     """Does the chance of success differ from `p`? If so it has this `prior`, by default uniform."""
-    side, p = (
-        one_of("alternative", alternative, ["two-sided", "greater", "less"]),
-        proportion("p", p),
-    )
+    side, p = (one_of("alternative", alternative, [*SIDES]), proportion("p", p))
     if whole_number("successes", successes, least=0) > whole_number("trials", trials):
         raise InputError(f"There cannot be {successes} successes in {trials} trials.")
     prior = Beta(1, 1) if prior is None else prior
@@ -35,8 +32,7 @@ def proportion_test(
     if side != "two-sided":
         tail = Beta.log_sf if side == "greater" else Beta.log_cdf
         log += tail(found.posterior, p) - tail(prior, p)
-    sign = {"two-sided": "!=", "greater": ">", "less": "<"}[side]
-    return BayesFactor(float(log), f"p {sign} {p:g}", f"p = {p:g}", "beta-binomial")
+    return BayesFactor(float(log), f"p {SIDES[side]} {p:g}", f"p = {p:g}", "beta-binomial")
 
 
 def contingency_test(

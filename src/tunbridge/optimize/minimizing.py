@@ -11,7 +11,7 @@ from tunbridge.optimize.optimizer import Exhausted, Optimizer
 from tunbridge.optimize.trials import Best
 from tunbridge.runtime.errors import InputError
 from tunbridge.runtime.progress import progress_bar
-from tunbridge.runtime.settings import whole_number
+from tunbridge.runtime.settings import mapping_on, whole_number
 
 
 def minimize(
@@ -36,9 +36,7 @@ def minimize(
     n_left = whole_number("n_calls", n_calls) - len(study.trials_)
     with progress_bar("Trials", n_left, progress) as step_done:
         while batch := _asked(study, min(size, n_calls - len(study.trials_))):
-            for params, told in zip(
-                batch, (executor.map if executor else map)(tried, batch), strict=True
-            ):
+            for params, told in zip(batch, mapping_on(executor)(tried, batch), strict=True):
                 study.tell(params, **told)
                 step_done()
     return replace(study.best, study=study)

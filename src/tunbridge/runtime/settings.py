@@ -1,9 +1,10 @@
 """Checks on the settings that many models share."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor
 from numbers import Integral, Real
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -60,3 +61,10 @@ def generator(random_state: Seed) -> np.random.Generator:
 def fit_seed(random_state: Seed) -> int:
     """A seed for fitting. It is fixed by default, so that the same data give the same model."""
     return 0 if random_state is None else int(generator(random_state).integers(2**31))
+
+
+def mapping_on(executor: Executor | None) -> Callable[..., Iterator[Any]]:
+    """Its `map`, or without one the built-in."""
+    if executor is not None and not hasattr(executor, "map"):
+        raise InputError(f"executor must be one of concurrent.futures; got {executor!r:.60}.")
+    return map if executor is None else executor.map

@@ -84,8 +84,6 @@ def abc(
     for name, own in (("summary", summary), ("distance", distance)):
         if own is not None and not callable(own):
             raise InputError(f"{name} must be a function; got {own!r:.60}.")
-    if executor is not None and not hasattr(executor, "map"):
-        raise InputError(f"executor must be one of concurrent.futures; got {executor!r:.60}.")
     if particles is not None:
         particles = whole_number("particles", particles)
     elif not sequential:

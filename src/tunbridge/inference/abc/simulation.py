@@ -10,6 +10,7 @@ import numpy as np
 from tunbridge.inference.abc.space import Values
 from tunbridge.runtime.errors import InputError, quoted
 from tunbridge.runtime.kernel import Floats
+from tunbridge.runtime.settings import mapping_on
 
 _MOST_TASKS, _VECTOR = 256, 1000
 NUMERICAL = ArithmeticError, ValueError, RuntimeError  # any other error is taken for a bug
@@ -42,7 +43,7 @@ class Simulation(NamedTuple):
             for i, seed in zip(starts, rng.integers(2**63, size=len(starts)), strict=True)
         ]
         parts = []
-        for part in (executor.map if executor else map)(self._task, tasks):
+        for part in mapping_on(executor)(self._task, tasks):
             parts.append(part)
             advance(len(part.summaries))
         error = next((part.error for part in parts if part.error), None)
