@@ -288,3 +288,22 @@ def test_scores_and_reports_take_frames(tied, tmp_path):
     for name, rows in (("spread", frame), ("whole", tied)):
         tb.report(classifier, tmp_path / name, rows[["x"]], rows.y)
     assert (tmp_path / "spread").read_text() == (tmp_path / "whole").read_text()
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        tb.ProbitRegression(),
+        tb.GPClassifier(optimize=False),
+        tb.AveragedRegression(),
+        tb.ModelAverage([("a", tb.NaiveBayes()), ("b", tb.ProbitRegression())], "stacking"),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_models_that_gather_keep_shuffled_rows_beside_their_targets(model, tied):
+    tied = tied[:400]
+    frame = dd.from_pandas(tied, 6).sort_values("k")
+    model = clone(model).fit(frame[["x"]], frame.y)
+    expected = model.score(tied[["x"]], tied.y)
+    assert expected > 0.8
+    assert_allclose([model.score(frame[["x"]], frame.y) for _ in range(3)], expected)

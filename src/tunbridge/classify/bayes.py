@@ -252,7 +252,7 @@ def _spread_rows(
     training = SpreadTraining.of(reader, X, y, sample_weight)
     classes = read_classes(training.counted.classes, training.n_groups)[0]
     if groups is not None:
-        groups = np.asarray(collected(groups))
+        groups, sample_weight = np.asarray(collected(groups)), collected(sample_weight)
         groups = groups if np.ndim(sample_weight) == 0 else groups[np.asarray(sample_weight) > 0]
         groups = read_labels(groups, training.table.n_rows, "groups")[1]
     return classes, training, groups

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from tunbridge.data.kinds import ColumnKinds
+from tunbridge.data.scoring import Classifier
 from tunbridge.data.source import read
 from tunbridge.data.target import read_classes
 from tunbridge.ep.propagation import Sites, Weights, propagate
@@ -23,7 +24,7 @@ from tunbridge.runtime.settings import positive, proportion
 _DAMPING, _MOST_SWEEPS, _TOL = 0.2, 200, 1e-7
 
 
-class ProbitRegression(ClassifierMixin, BaseEstimator):
+class ProbitRegression(Classifier, BaseEstimator):
     """Bayesian probit regression of two classes, by expectation propagation.
 
     Parameters

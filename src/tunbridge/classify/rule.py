@@ -8,14 +8,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import log_softmax, xlogy
-from sklearn.base import ClassifierMixin
-from sklearn.metrics import accuracy_score
 
 from tunbridge.classify.calibration import Calibration
 from tunbridge.classify.decisions import checked_costs, checked_prior, class_place
 from tunbridge.classify.evidence import column_evidence
 from tunbridge.data.decoding import decode
-from tunbridge.data.pieces import by_partition, collected
+from tunbridge.data.pieces import by_partition
+from tunbridge.data.scoring import Classifier
 from tunbridge.data.table import Table
 from tunbridge.densities.base import Density, TableModel, checked_log_densities
 from tunbridge.densities.family import Components
@@ -29,7 +28,7 @@ from tunbridge.runtime.settings import Seed, whole_number
 MOST_EXPLAINED_CELLS = 2**28
 
 
-class BayesRule(ClassifierMixin, TableModel):
+class BayesRule(Classifier, TableModel):
     classes_: NDArray[Any]
     class_count_: Floats
     class_prior_: Floats
@@ -88,11 +87,6 @@ class BayesRule(ClassifierMixin, TableModel):
         table = self._encode(X)
         found, known = self._log_posterior(table, class_prior), self._log_known(table, class_prior)
         return found if known is None else found + known[:, None]
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of rows that are classified rightly."""
-        truth, found, weights = map(collected, (y, self.predict(X), sample_weight))
-        return float(accuracy_score(truth, found, sample_weight=weights))
 
     def _log_known(self, table: Table, class_prior: Any) -> Floats | None:
         """The log probability that each row is of any of the classes; None where that is sure."""

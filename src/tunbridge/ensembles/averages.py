@@ -15,6 +15,8 @@ from sklearn.utils import ClassifierTags, RegressorTags, get_tags, indexable
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from tunbridge.data.pieces import collected
+from tunbridge.data.scoring import scored
 from tunbridge.data.target import read_classes, read_values
 from tunbridge.dist.base import Distribution
 from tunbridge.ensembles import folds
@@ -59,8 +61,9 @@ class _Average(MetaEstimatorMixin, BaseEstimator, ABC):
     ) -> None:
         if not all(map(is_classifier if is_classifier(self) else is_regressor, members.values())):
             raise InputError("The estimators must all be classifiers, or all be regressors.")
-        task = self._task(*data[:2])
-        splits = folds.folds_of(task, self.cv, data[2], rng)
+        X, y, groups = map(collected, data)
+        task = self._task(X, y)
+        splits = folds.folds_of(task, self.cv, groups, rng)
         rows, judgements = np.concatenate([test for _, test in splits]), []
         with progress_bar("Cross-validating", len(members) * len(splits), self.progress) as advance:
             jobs = [(own, task, split) for own in members.values() for split in splits]
@@ -123,6 +126,7 @@ class _Average(MetaEstimatorMixin, BaseEstimator, ABC):
 
     def _answers(self, X: Any) -> tuple[Floats, list[Floats], Floats]:
         check_is_fitted(self)
+        X = collected(X)
         used = [k for k, own in enumerate(self.estimators_) if own is not None]
         found = [folds.answers(self.estimators_[k], X, vars(self).get("classes_")) for k in used]
         return self.weights_[used] / self.weights_[used].sum(), found, self.noises_[used]
@@ -150,7 +154,7 @@ class _Average(MetaEstimatorMixin, BaseEstimator, ABC):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy, or for a regressor R squared."""
         metric = accuracy_score if is_classifier(self) else r2_score
-        return float(metric(y, self.predict(X), sample_weight=sample_weight))
+        return scored(metric, y, self.predict(X), sample_weight)
 
     def summary(self) -> pd.DataFrame:
         """Each member's weight, and its mean log density of the held-out rows."""

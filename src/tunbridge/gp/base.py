@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
-from sklearn.metrics import r2_score
 
 from tunbridge.data.kinds import ColumnKinds
-from tunbridge.data.pieces import by_partition, collected
+from tunbridge.data.pieces import by_partition
+from tunbridge.data.scoring import Regressor
 from tunbridge.data.source import read
 from tunbridge.data.target import read_values
 from tunbridge.gp.climbing import Objective, regression
@@ -99,7 +99,7 @@ class Process(BaseEstimator):
         return objective.at(peak.logs)
 
 
-class ProcessRegressor(RegressorMixin, Process, ABC):
+class ProcessRegressor(Regressor, Process, ABC):
     noise: float | str
     mean: float | str
     noise_: float
@@ -184,11 +184,6 @@ class ProcessRegressor(RegressorMixin, Process, ABC):
         rng = generator(self.random_state if random_state is None else random_state)
         white = rng.standard_normal((whole_number("draws", draws), len(means)))
         return means + white * np.sqrt(variances.clip(0)) @ axes.T
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R squared."""
-        truth, found, weights = map(collected, (y, self.predict(X), sample_weight))
-        return float(r2_score(truth, found, sample_weight=weights))
 
     @by_partition
     def predict_interval(self, X: Any, level: float = 0.9, kind: str = "observation") -> Floats:

@@ -7,10 +7,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import log_ndtr, softmax
-from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from tunbridge.data.kinds import ColumnKinds
+from tunbridge.data.scoring import Classifier
 from tunbridge.data.source import read
 from tunbridge.data.target import read_classes
 from tunbridge.ep.propagation import Sites, of_functions, propagate
@@ -50,7 +50,7 @@ class _Propagator:
         return sites.log_evidence, Conditional(kernel, 0.0, 0.0, stand_ins)
 
 
-class GPClassifier(ClassifierMixin, Process):
+class GPClassifier(Classifier, Process):
     """Gaussian process classification with a probit link, by expectation propagation.
 
     With more than two classes, each is told from the rest by a process of its own.

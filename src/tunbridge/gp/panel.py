@@ -3,8 +3,9 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import BaseEstimator
 
+from tunbridge.data.scoring import Regressor
 from tunbridge.gp.regressor import GPRegressor
 from tunbridge.gp.rules import Belief, pointwise
 from tunbridge.runtime.errors import InputError
@@ -12,7 +13,7 @@ from tunbridge.runtime.kernel import Floats
 from tunbridge.runtime.settings import finite, one_of, positive
 
 
-class Panel(RegressorMixin, BaseEstimator):
+class Panel(Regressor, BaseEstimator):
     """What `CommitteeMachine.merge` makes of regressors that differ.
 
     A `GPRegressor` is joined on its function, and divided by its own prior. So is scikit-learn's

@@ -7,10 +7,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from scipy.special import betaln, ndtri
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from tunbridge.data.kinds import ColumnKinds
+from tunbridge.data.scoring import Regressor
 from tunbridge.data.source import read
 from tunbridge.data.target import read_values
 from tunbridge.dist.membership import row_weights
@@ -79,7 +80,7 @@ class SubsetFit:
         return level - slopes @ self.terms.centres[self.places], self.spread(slopes)
 
 
-class AveragedRegression(RegressorMixin, BaseEstimator):
+class AveragedRegression(Regressor, BaseEstimator):
     """Linear regression, averaged over every subset of the predictors.
 
     Parameters
