@@ -9,6 +9,7 @@ from sklearn.base import clone
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import tunbridge as tb
+from tunbridge.topics.franchise import Franchise
 
 T = [["a", "b", "a"], ["c", "d", "d"], ["a", "b"], ["c", "d"]]
 every_model = pytest.mark.parametrize(
@@ -78,6 +79,36 @@ def test_hdp_finds_how_many(n_topics, planted, matched):
     model = tb.HDP().fit(counts)
     assert model.n_topics_ == n_topics
     assert matched(truth, model.topics_)[1].min() > 0.9
+
+
+def started_with(n_topics, monkeypatch):
+    start = Franchise.start
+    monkeypatch.setattr(Franchise, "start", lambda *given: np.resize(start(*given), n_topics))
+
+
+def test_hdp_grows_from_too_few_topics(planted, monkeypatch):
+    started_with(2, monkeypatch)
+    assert tb.HDP().fit(planted(24, 1000)[0]).n_topics_ == 24
+
+
+def test_hdp_on_news_forgets_its_start(reuters, monkeypatch):
+    found = []
+    for n_topics in (5, 200):
+        started_with(n_topics, monkeypatch)
+        found.append(tb.HDP().fit(reuters.contents).n_topics_)
+    assert_allclose(*found, rtol=0.3)  # seeds alone differ with an sd of 7%
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_hdp_finds_the_ten_bars_and_no_blends(seed):
+    rng = np.random.default_rng(seed)
+    bars = np.vstack([np.repeat(np.eye(5), 5, axis=1), np.tile(np.eye(5), 5)]) / 5
+    counts = rng.multinomial(100, rng.dirichlet(np.ones(10), 1000) @ bars)
+    assert tb.HDP(random_state=seed).fit(counts).n_topics_ == 10
+
+
+def test_hdp_keeps_a_rare_topic(planted):
+    assert tb.HDP().fit(planted(5, 1000, alpha=[0.5, 0.5, 0.5, 0.5, 0.04])[0]).n_topics_ == 5
 
 
 @pytest.mark.parametrize("children", [(2, 2), (3, 2, 3)])

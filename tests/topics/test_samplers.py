@@ -63,6 +63,16 @@ def test_lda_on_the_tiny_corpus(rng, assert_moments):
     assert_moments([each], np.exp(np.array(list(states.values())) - evidence))
 
 
+def test_a_sweep_scores_each_word_given_the_others(rng, assert_moments):
+    alpha, eta = np.array([0.3, 0.9]), 0.4
+    chain = Chain(Tiles.of(as_bags(np.array([[1, 1]]))), alpha, eta, rng)
+    pairs = list(itertools.product(range(2), repeat=2))
+    joint = np.exp([log_urns([0, 0], z, alpha) + log_urns(z, [0, 1], [eta] * 2) for z in pairs])
+    joint = joint.reshape(2, 2).sum(axis=1)  # of both words and one token's topic
+    given = np.log(joint / (alpha / alpha.sum() / 2))
+    assert_moments([[chain.sweep() for _ in range(5000)]], 2 * given @ joint / joint.sum())
+
+
 def test_many_topics_with_unequal_weights(rng, assert_moments):
     alpha = rng.gamma(1, 0.1, 70)  # more than one run of the search
     chain = Chain(Tiles.of(as_bags(np.array([[1, 1]]))), alpha, 0.3, rng)

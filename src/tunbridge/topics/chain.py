@@ -1,9 +1,10 @@
 """The state of a collapsed Gibbs sampler: a topic for each token, and the counts that follow."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tunbridge.runtime.chance import new_seed
 from tunbridge.runtime.kernel import Floats, Longs, Singles
@@ -52,23 +53,64 @@ class Chain:
         tokens = self.tiles.documents[tile], self.tiles.words[tile], self.topics[tile]
         return *tokens, self.by_document, *self.lists
 
-    def sweep(self) -> None:
-        """Tiles that run together see each other's changes to `totals` only afterwards."""
+    def sweep(self) -> float:
+        """Returns the sum over tokens of the log probability of each one's word, given the others.
 
-        def changes(task: tuple[slice, int]) -> Longs:
+        Tiles that run together see each other's changes to `totals` only afterwards.
+        """
+
+        def changes(task: tuple[slice, int]) -> tuple[Longs, float]:
             totals = self.totals.copy()
-            sweeps.sweep(*self.state(task[0]), totals, self.alpha, self.eta, task[1])
-            return totals - self.totals
+            logs = sweeps.sweep(*self.state(task[0]), totals, self.alpha, self.eta, task[1])
+            return totals - self.totals, logs
 
+        _, lengths, times = self._sizes
+        fit = -(times * lengths) @ np.log(lengths - 1 + self.alpha.sum())
         for diagonal in self.tiles.diagonals:
-            tasks = [(tile, new_seed(self.rng)) for tile in diagonal]
-            self.totals = self.totals + sum(in_parallel(changes, tasks))
+            found = in_parallel(changes, [(tile, new_seed(self.rng)) for tile in diagonal])
+            self.totals = self.totals + sum(change for change, _ in found)
+            fit += sum(logs for _, logs in found)
+        return float(fit)
 
     def relabel(self, labels: Longs, n_topics: int) -> None:
         """Move all tokens of topic `k`, and its prior weight, to topic `labels[k]`."""
         self.alpha = sums_by(labels, self.alpha, n_topics)
+        self._move(lambda topics: labels[topics])
+
+    def split(self, chosen: Longs) -> None:
+        """Give each chosen topic a twin, with half its weight and a random half of its tokens."""
+        twins = np.arange(len(self.alpha))
+        twins[chosen] = len(twins) + np.arange(len(chosen))
+        self.alpha[chosen] /= 2
+        self.alpha = np.append(self.alpha, self.alpha[chosen])
+        self._move(
+            lambda topics: np.where(self.rng.random(len(topics)) < 0.5, twins[topics], topics)
+        )
+
+    def dissolve(self, is_kept: NDArray[np.bool_]) -> None:
+        """Deal the tokens of the other topics at random among those that are kept."""
+        self.alpha, labels = self.alpha[is_kept], np.cumsum(is_kept) - 1
+        self._move(
+            lambda topics: np.where(
+                is_kept[topics],
+                labels[topics],
+                self.rng.integers(len(self.alpha), size=len(topics)),
+            )
+        )
+
+    def saved(self) -> Callable[[], None]:
+        """A function that puts the chain back as it is now."""
+        topics, alpha = self.topics.copy(), self.alpha.copy()
+
+        def restore() -> None:
+            self.topics[:], self.alpha = topics, alpha.copy()
+            self._move(lambda same: same)
+
+        return restore
+
+    def _move(self, change: Callable[[Any], Longs]) -> None:
         for tile in (tile for diagonal in self.tiles.diagonals for tile in diagonal):
-            self.topics[tile] = labels[self.topics[tile]]
+            self.topics[tile] = change(self.topics[tile])
         del self.by_document, self.lists
         self._count()
 

@@ -1,6 +1,7 @@
 """The hierarchical Dirichlet process, as a prior for the sampler of LDA (direct assignment)."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,11 +10,13 @@ from tunbridge.runtime.kernel import Floats
 from tunbridge.topics.chain import Chain
 from tunbridge.topics.gibbs import START_ALPHA, Prior
 from tunbridge.topics.merging import merge
-from tunbridge.topics.tallies import Tally, concentration
+from tunbridge.topics.tallies import Tally, concentration, negligible
 from tunbridge.topics.tiles import Tiles
 
 _SPARES, _LEAST_START = 5, 30
-_LEAST_WEIGHT = 1e-12
+_LEAST_WEIGHT, _LEAST_GROWTH = 1e-12, 1.02
+_SMALL = 1 / 3  # of the size of the median token's topic
+_NATS_A_TOKEN = 0.1  # blends are worth about 0.03, and true topics from 0.5
 
 
 @dataclass
@@ -24,10 +27,13 @@ class Franchise(Prior):
     gamma: float | None
     max_topics: int
 
+    # Words come in bursts, so a free eta shrinks until real text has a topic for each story.
+    least_eta = 0.05
+
     def start(self, tiles: Tiles) -> Floats:
-        """Merging is quick and birth is slow, so the start has too many topics."""
+        """A guess at the number saves rounds of splitting, and does no more."""
         n_topics = min(max(math.isqrt(len(tiles.words)) // 3, _LEAST_START), self.max_topics)
-        self._gamma = self.gamma or 1.0
+        self._gamma, self._n_before = self.gamma or 1.0, 0
         return np.full(n_topics, self.alpha / n_topics if self.alpha else START_ALPHA)
 
     def update(self, chain: Chain) -> None:
@@ -49,6 +55,32 @@ class Franchise(Prior):
 
     def shed(self, chain: Chain) -> bool:
         return merge(chain, len(chain.alpha), least_gain=0.0) > 0
+
+    def grow(self, chain: Chain) -> bool:
+        """Split every sizeable topic, unless the last splits were nearly all undone."""
+        order = np.argsort(-chain.totals, kind="stable")
+        order = order[chain.totals[order] >= negligible(chain.totals)]
+        before, self._n_before = self._n_before, len(order)
+        room = self.max_topics - len(chain.alpha)
+        if not room or len(order) <= _LEAST_GROWTH * before:
+            return False
+        chain.split(order[:room])
+        return True
+
+    def prune(self, chain: Chain, fit: Callable[[], float]) -> None:
+        """Drop the small topics if words are predicted about as well without them.
+
+        With few distinct words, blends of true topics linger, and have no one topic to merge into.
+        """
+        sizes = np.sort(chain.totals)
+        is_kept = chain.totals > _SMALL * sizes[sizes.cumsum().searchsorted(sizes.sum() / 2)]
+        small = chain.totals[~is_kept]
+        if small.max(initial=0) >= negligible(sizes) / 2:
+            restore, with_them = chain.saved(), fit()
+            restore()  # the fit is still rising, so both trials start from here
+            chain.dissolve(is_kept)
+            if with_them - fit() > _NATS_A_TOKEN * small.sum():
+                restore()
 
     def between_rounds(self, chain: Chain) -> None:
         while self.shed(chain):

@@ -2,12 +2,15 @@
 
 Plain Gibbs sampling sticks where one topic holds two themes and another theme has two topics, and
 rare words are slow to change topic. So a run starts with spare topics and a smoother prior, and
-sheds both. It then sweeps in rounds until the log joint stops rising, and averages the last round.
+sheds both; a prior that adds topics on trial has that done again. It then sweeps in rounds until
+the log joint stops rising, and averages the last round.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import islice
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +23,7 @@ from tunbridge.topics.tiles import Tiles
 
 START_ALPHA, START_ETA = 0.1, 0.01
 _SWEEPS_AN_UPDATE = 5
-_ROUNDS_OF_WARMING = 2
+_ROUNDS_OF_WARMING, _SWEEPS_A_TRIAL, _SWEEPS_A_FIT = 2, 40, 20
 _LEAST_ROUND, _MOST_ROUND, _TOKENS_IN_A_ROUND = 20, 60, 5_000_000
 _MOST_SPARES = 50
 
@@ -47,6 +50,9 @@ class Outcome(NamedTuple):
 class Prior(ABC):
     """What a model believes about the number of topics, and about their shares of a document."""
 
+    least_eta = 0.0
+    """Of a learned `eta`, for as long as topics are split and merged in bulk."""
+
     @abstractmethod
     def start(self, tiles: Tiles) -> Floats:
         """The first `alpha`, spare topics included."""
@@ -58,6 +64,14 @@ class Prior(ABC):
     @abstractmethod
     def shed(self, chain: Chain) -> bool:
         """Merge some topics. Returns whether more must go."""
+
+    def grow(self, chain: Chain) -> bool:
+        """Add topics on trial. Returns whether it did."""
+        return False
+
+    def prune(self, chain: Chain, fit: Callable[[], float]) -> None:
+        """`fit` lets the chain settle and says how well it predicts. It may be called twice."""
+        return
 
     def between_rounds(self, chain: Chain) -> None:
         return
@@ -93,28 +107,40 @@ def sample_topics(
     n_tokens, n_words = len(tiles.words), len(tiles.columns)
     chain = Chain(tiles, prior.start(tiles), eta or START_ETA, pace.rng, seeds)
     length = int(np.clip(_TOKENS_IN_A_ROUND // n_tokens, _LEAST_ROUND, _MOST_ROUND))
-    n_warming = min(_ROUNDS_OF_WARMING * length, 2 * pace.max_iter // 3)
-    smooth, cold, done = min(n_tokens / n_words / len(chain.alpha), 1.0), chain.eta, 0
+    most_warming, cold, done = 2 * pace.max_iter // 3, chain.eta, 0
 
-    def step() -> None:
+    def step(heat: float = 0.0, smooth: float = 0.0, least: float = 0.0) -> float:
         nonlocal cold, done
         done += 1
-        chain.eta = cold * max(smooth / cold, 1) ** max(1 - done / max(n_warming, 1), 0)
-        chain.sweep()
+        chain.eta = max(cold * max(smooth / cold, 1) ** heat, least)
+        score = chain.sweep()
         if done % _SWEEPS_AN_UPDATE == 0:
             prior.update(chain)
-            if eta is None and 2 * done > n_warming:
+            if eta is None and heat < 0.5:
                 cold = float(chain.words().refined(np.array([cold]))[0])
         pace.advance()
+        return score
+
+    def warm(n_sweeps: int) -> None:
+        limits = min(n_tokens / n_words / len(chain.alpha), 1.0), eta or prior.least_eta
+        heats = (1 - count / n_sweeps for count in range(1, n_sweeps + 1))
+        for heat in islice(heats, 3 * n_sweeps // 4):
+            step(heat, *limits)
+        while prior.shed(chain):
+            for heat in islice(heats, 2):
+                step(heat, *limits)
+        for heat in heats:
+            step(heat, *limits)
+
+    def fit() -> float:
+        return fmean([step() for _ in range(_SWEEPS_A_FIT)][_SWEEPS_A_FIT // 2 :])
 
     with single_threaded_blas():
-        while done < 3 * n_warming // 4:
-            step()
-        while prior.shed(chain):
-            for _ in range(min(2, n_warming - done)):
-                step()
-        while done < n_warming:
-            step()
+        warm(min(_ROUNDS_OF_WARMING * length, most_warming))
+        while done + _SWEEPS_A_TRIAL <= most_warming and prior.grow(chain):
+            warm(_SWEEPS_A_TRIAL)
+        if done + 2 * _SWEEPS_A_FIT < pace.max_iter:
+            prior.prune(chain, fit)
         before, converged = -np.inf, False
         while done < pace.max_iter and not converged:
             prior.between_rounds(chain)

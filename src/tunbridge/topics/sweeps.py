@@ -26,6 +26,7 @@ from tunbridge.runtime.kernel import (
 _TOPIC_BITS = 16
 ONE = 1 << _TOPIC_BITS
 _RUN = 32  # topics that a search passes over at once
+_TOKENS_A_LOG = 16  # too few for their product to leave the range of a float
 
 
 @inlined
@@ -51,8 +52,8 @@ def sweep(
     alpha: Vector,
     eta: float,
     seed: int,
-) -> None:
-    """Draw each token's topic again, given all the others.
+) -> float:
+    """Draw each token's topic again, given all the others. Returns the sum of the log masses.
 
     A topic's mass is `(count of the word + eta) * weights[topic]`. The first part is summed over
     the word's own list. The second is the same for all words, so its sum is kept up to date.
@@ -60,7 +61,7 @@ def sweep(
     n_topics, prior_total = len(alpha), eta * len(lengths)
     inverses = 1 / (totals + prior_total)
     weights, running = np.empty(n_topics), np.empty(n_topics)
-    document, all_weights = -1, 0.0
+    document, all_weights, product, logs = -1, 0.0, 1.0, 0.0
     for token in range(len(words)):
         if documents[token] != document:
             document, all_weights = documents[token], 0.0
@@ -86,7 +87,11 @@ def sweep(
             running[j] = listed
         entries[first + left] -= ONE
 
-        target, joined = uniform(seed, token) * (listed + eta * all_weights), index(0)
+        mass = listed + eta * all_weights
+        product *= mass
+        if not token % _TOKENS_A_LOG:
+            product, logs = 1.0, logs + np.log(product)
+        target, joined = uniform(seed, token) * mass, index(0)
         if target < listed:
             while running[joined] <= target:
                 joined += index(1)
@@ -110,6 +115,7 @@ def sweep(
         all_weights -= weights[new]
         weights[new] = (by_document[row, new] + alpha[new]) * inverses[new]
         all_weights += weights[new]
+    return logs + np.log(product)
 
 
 @inlined
