@@ -2,6 +2,7 @@ import jax
 import numpy as np
 import pytest
 
+from tunbridge.programs.effects import gaussian_effects
 from tunbridge.programs.program import Program
 from tunbridge.programs.survey import Survey
 from tunbridge.programs.target import Target
@@ -11,8 +12,9 @@ from tunbridge.programs.target import Target
 def density_of():
     """A program's target, and its log density and gradient as a function of a position."""
 
-    def build(function, *args):
-        target = Target(Survey(Program(function, args)))
+    def build(function, *args, integrate=False):
+        survey = Survey(Program(function, args))
+        target = Target(survey, effects=gaussian_effects(survey) if integrate else {})
         staged = target.density
 
         def total(position):

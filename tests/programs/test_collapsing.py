@@ -12,6 +12,12 @@ N = 3000
 RNG = np.random.default_rng(0)
 X, G, H = RNG.normal(size=(N, 3)), RNG.integers(9, size=N), RNG.integers(3, size=N)
 Y = RNG.normal(size=N)
+
+
+def pair(u, v):
+    return np.stack([u, v], axis=1)
+
+
 # The mean, from 3 coefficients and two sets of 10 effects; and whether it is linear.
 MEANS = {
     "constant": (lambda b, u, v: b[0], True),
@@ -20,6 +26,11 @@ MEANS = {
     "groups": (lambda b, u, v: u[G] + v[G] * X[:, 0] + X @ b, True),
     "collinear": (lambda b, u, v: u[G] + v[G] + b[0], True),
     "crossed": (lambda b, u, v: u[G] + v[H] + b[H], True),
+    "columns": (lambda b, u, v: pair(u, v)[G, 0] + pair(u, v)[G][:, 1] * X[:, 0], True),
+    "rows": (lambda b, u, v: ((b[:2] + pair(u, v)[G, :]) * X[:, 1:]).sum(axis=1) + b[2], True),
+    "spread": (lambda b, u, v: (u[G][:, None] * X - b).sum(axis=-1), True),
+    "some rows": (lambda b, u, v: pair(u, v)[np.append(G, G)][:N, 1], False),
+    "a sum down": (lambda b, u, v: (pair(u, v)[G].T * X.T[:2]).sum(axis=0), False),
     "curved": (lambda b, u, v: np.exp(b[0] * X[:, 0]), False),
     "bilinear": (lambda b, u, v: u[G] * v[H] + b[0] / (3 + u[G] ** 2), False),
 }

@@ -49,7 +49,9 @@ def test_transform_is_a_bijection_with_the_stated_jacobian(name, rng):
         dist.MultivariateNormal([1, 2, 3], np.eye(3) + 0.7),
     ],
 )
-def test_any_centring_keeps_the_density(distribution, rng):
+@pytest.mark.parametrize("unrolled", [0, 3])
+def test_any_centring_keeps_the_density(distribution, unrolled, rng, monkeypatch):
+    monkeypatch.setattr(centring, "_MOST_UNROLLED", unrolled)
     free, centre = rng.normal(size=3), np.array([[0, 0.5, 30], [1, -2, 4]])
 
     def value_at(free):

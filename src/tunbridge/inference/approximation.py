@@ -92,7 +92,9 @@ def judged(
         rows = (
             resampled(smoothed, job.total, job.rng) if surplus else np.resize(possible, job.total)
         )
-        draws = target.draws(positions[rows], job.rng.random((job.total, target.discrete.size)))
+        draws = target.draws(
+            positions[rows], job.rng.standard_normal((job.total, target.n_removed))
+        )
     diagnostics: dict[str, Any] = {
         "pareto_k": float(k_hat),
         "n_ratios": len(log_ratios),

@@ -22,7 +22,7 @@ from tunbridge.runtime.kernel import Floats
 from tunbridge.runtime.threads import for_each, thread_count
 
 _MOST_HALVINGS = 5
-_MOST_ROWS, _MOST_CELLS = 513, 2**17
+_MOST_ROWS, _MOST_CELLS, _MOST_SPARE = 513, 2**17, 2**19
 _ROUND_SECONDS = 0.3  # how long Ctrl-C and the progress bar may have to wait
 _WORTH_THREADS = 6e-4  # seconds
 
@@ -33,7 +33,7 @@ class Stretch:
 
     table: Floats
     spare_noise: Floats
-    """Standard normal numbers for drawing the discrete unknowns."""
+    """Standard normal numbers for drawing the unknowns that were summed or integrated out."""
 
     @classmethod
     def joined(cls, parts: Iterable["Stretch"]) -> "Stretch":
@@ -126,6 +126,7 @@ class Chains:
         gain: float = 0.0,
         age: int = 0,
         most_halvings: int = _MOST_HALVINGS,
+        n_spare: int = 0,
     ) -> Iterator[Stretch]:
         """Advance every chain `count` times, some transitions at a time."""
         width, done = self._shape[1], 0
@@ -139,8 +140,8 @@ class Chains:
         )
         while done < count:
             in_time = max(int(_ROUND_SECONDS / self._seconds_each), 1)
-            n = min(count - done, self._capacity - 1, in_time)
-            shape = n, width + self.target.discrete.size
+            n = min(count - done, self._capacity - 1, in_time, 1 + _MOST_SPARE // (n_spare + 1))
+            shape = n, width + n_spare
             noise = np.stack([rng.standard_normal(shape) for rng in state.rngs])
             starts = np.column_stack([state.positions, state.log_steps, state.log_steps])
             rows = np.concatenate([starts[:, None], noise[..., :width]], axis=1)

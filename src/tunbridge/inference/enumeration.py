@@ -56,7 +56,7 @@ def summed_exactly(job: Job, target: Target) -> Result:
         total = density(1, np.zeros((1, 0)), target.centring, target.rows)["total"]
         require_possible(total, "every outcome of the program")
         draws = target.draws(
-            np.zeros((job.total, 0)), job.rng.random((job.total, target.discrete.size))
+            np.zeros((job.total, 0)), job.rng.standard_normal((job.total, target.n_removed))
         )
     return Result(job.by_chain(draws), target.survey.observed, log_evidence=float(total[0]))
 

@@ -13,9 +13,9 @@ _NO_START = "No starting point has a finite density"
 def failure_at(target: Target, position: Floats) -> InputError:
     details = target.joint.pick(lambda outputs: (outputs["terms"], outputs["parameters"]))
     total = target.density.pick(lambda outputs: outputs["total"])
-    point, choices = (position, target.centring, target.rows), np.zeros(target.discrete.size, int)
+    point = position, target.centring, target.rows
     with jax.enable_x64():
-        terms, rules = jax.device_get(jax.jit(details.bound)(*point, choices))
+        terms, rules = jax.device_get(jax.jit(details.bound)(*point, target.first_removed))
         value, gradient = jax.device_get(jax.jit(jax.value_and_grad(total.bound))(*point))
     for name, site in target.survey.sites.items():
         if broken := [rule for rule, holds in rules.get(name, {}).items() if not holds.all()]:

@@ -19,6 +19,7 @@ from tunbridge.inference.starts import starting_points
 from tunbridge.inference.store import Store
 from tunbridge.inference.warmup import FEWEST_EXPLORERS, Warmup, first_state
 from tunbridge.programs.compiling import compile_time
+from tunbridge.programs.effects import gaussian_effects
 from tunbridge.programs.survey import Survey
 from tunbridge.programs.target import Target
 from tunbridge.runtime.errors import InputError
@@ -48,6 +49,7 @@ def hamiltonian(
     target_accept: float | None = None,
     metric: str = "auto",
     recentre: bool = True,
+    integrate: bool = True,
     vectorized: bool | None = None,
     init: Mapping[str, Any] | None = None,
     executor: Executor | None = None,
@@ -56,10 +58,11 @@ def hamiltonian(
     if target_accept is not None and not 0 < non_negative("target_accept", target_accept) < 1:
         raise InputError(f"target_accept must lie between 0 and 1; got {target_accept!r}.")
     is_diagonal = one_of("metric", metric, ("auto", "diagonal")) == "diagonal"
-    target = Target(Survey(job.program, recentre))
+    survey = Survey(job.program, recentre)
+    target = Target(survey, effects=gaussian_effects(survey) if integrate else {})
     if not target.size:
         return summed_exactly(job, target)
-    sampler |= {"recentre": bool(recentre), "vectorized": vectorized}
+    sampler |= {"recentre": bool(recentre), "vectorized": vectorized, "effects": target.effects}
     chains = _compiled(target, sampler, job.chains)
     with job.phase("warmup", warmup) as advance:
         count = max(job.chains, FEWEST_EXPLORERS)
@@ -72,6 +75,7 @@ def hamiltonian(
         "metric": "low-rank" if len(state.metric.basis) else "diagonal",
         "target_accept": float(tuning.target_accept),
         "recentred": target.recentred,
+        "integrated": list(target.effects),
         "flat_priors": [site.name for site in target.continuous.sites if site.is_improper],
         "restarted_chains": tuning.n_restarted,
     } | ({"max_depth": sampler["limit"]} if sampler["kind"] == "nuts" else {})
@@ -102,7 +106,10 @@ def _elsewhere(job: Job, sampler: dict[str, Any], executor: Executor) -> Result:
 
 
 def continued(job: Job, sampler: dict[str, Any]) -> Result:
-    target = Target(Survey(job.program, sampler["recentre"]))
+    survey, effects = Survey(job.program, sampler["recentre"]), sampler.get("effects", {})
+    if effects and effects != gaussian_effects(survey):
+        raise InputError(OTHER_PROGRAM)
+    target = Target(survey, effects=effects)
     if target.centring.shape != sampler["centring"].shape:
         raise InputError(OTHER_PROGRAM)
     target.centring = sampler["centring"]
@@ -128,9 +135,10 @@ def _compiled(target: Target, sampler: dict[str, Any], n_chains: int) -> Chains:
 
 def _sampled(job: Job, chains: Chains, state: State, sampler: dict[str, Any]) -> Result:
     store = Store(chains.target, job, sampler["kind"] == "nuts")
+    n_spare = chains.target.n_removed
     try:
         with job.phase("sampling", job.draws) as advance:
-            for stretch in chains.rounds(state, job.draws, sampler["limit"]):
+            for stretch in chains.rounds(state, job.draws, sampler["limit"], n_spare=n_spare):
                 store.add(stretch)
                 advance(stretch.table.shape[1])
             store.flush()

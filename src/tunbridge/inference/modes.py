@@ -46,7 +46,7 @@ def maximum(job: Job, *, init: Mapping[str, Any] | None = None) -> Result:
     evaluate = Evaluator(target, most=1, weights=(1, 0, -1))
     with job.phase("sampling"):
         top = highest(evaluate, starting_points(target, evaluate, STARTS, job.rng, init)[0])
-        draws = target.draws(top.position[None], job.rng.random((1, target.discrete.size)))
+        draws = target.draws(top.position[None], job.rng.standard_normal((1, target.n_removed)))
     problems = [_NO_MODE] * (not top.has_converged)
     diagnostics = {"log_density": float(top.value), "problems": problems}
     return Result({name: a[None] for name, a in draws.items()}, target.survey.observed, diagnostics)

@@ -84,8 +84,8 @@ class Positions:
         return [np.where(is_accepted, new.T, old.T).T for new, old in pairs]
 
     def result(self) -> tuple[Draws, dict[str, Floats]]:
-        uniforms = self._rng.random((len(self._positions), self._target.discrete.size))
-        return self._target.draws(self._positions, uniforms), self._target.survey.observed
+        noise = self._rng.standard_normal((len(self._positions), self._target.n_removed))
+        return self._target.draws(self._positions, noise), self._target.survey.observed
 
 
 def _memory(before: Floats, after: Floats) -> float:

@@ -93,8 +93,8 @@ def _with_values(
     target: Target, positions: Floats, init: Mapping[str, Any], rng: np.random.Generator
 ) -> Floats:
     """The positions, moved so that the variables named in `init` take those values."""
-    draws = target.draws(positions, rng.random((len(positions), target.discrete.size)))
-    names = [site.draw_name for site in target.continuous.sites]
+    draws = target.draws(positions, rng.standard_normal((len(positions), target.n_removed)))
+    names = [site.draw_name for site in target.continuous.sites] + list(target.effects)
     for name, value in init.items():
         if name not in names:
             raise InputError(

@@ -1,7 +1,6 @@
 """The draws and statistics of Hamiltonian chains, as they arrive."""
 
 import numpy as np
-from scipy.special import ndtr
 
 from tunbridge.inference.chains import Stretch
 from tunbridge.inference.job import Job
@@ -38,8 +37,8 @@ class Store:
         if not self._pending:
             return
         joined = Stretch.joined(self._pending)
-        (n_chains, n), uniforms = joined["lp"].shape, ndtr(joined.spare_noise)
-        rows = np.concatenate(joined.positions), np.concatenate(uniforms)
+        n_chains, n = joined["lp"].shape
+        rows = np.concatenate(joined.positions), np.concatenate(joined.spare_noise)
         span = slice(self.count, self.count + n)
         for name, values in self._target.draws(*rows).items():
             if name not in self._draws:

@@ -8,6 +8,7 @@ posterior, so they are learned during warm-up.
 """
 
 import dataclasses
+from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 import jax
@@ -19,9 +20,11 @@ from tunbridge.dist.base import Distribution
 from tunbridge.dist.matrices import cholesky, log_diagonal, multiply_rows, solve_rows
 from tunbridge.dist.multivariate_normal import MultivariateNormal
 from tunbridge.dist.normal import LogNormal, Normal
+from tunbridge.programs.blocks import Blocks
 from tunbridge.programs.scoring import is_valid
 from tunbridge.runtime.kernel import Floats
 
+_MOST_UNROLLED = 4  # cells of a vector. LAPACK is slow on many tiny matrices.
 _SWAMPED = 1.5  # a spread of draws times that of their gradients, which is 1 if independent
 
 
@@ -79,8 +82,20 @@ class Vectors(NamedTuple):
         return root, solve_rows(root, multiply_rows(weighted, anchor - self.loc))
 
     def standard(self, free: Array, precision: Array, anchor: Array) -> tuple[Array, Array]:
-        root, mean = self._shrinkage(precision, anchor)
-        return _solve_transposed(root, free + mean), -log_diagonal(root)
+        if free.shape[-1] > _MOST_UNROLLED:
+            root, mean = self._shrinkage(precision, anchor)
+            return _solve_transposed(root, free + mean), -log_diagonal(root)
+        rows = [_cells(row) for row in _cells(self.tril.mT)]
+        weights, gaps = _cells(precision), _cells(anchor - self.loc)
+        places = range(len(rows))
+
+        def weighted(i: int, others: Sequence[Array]) -> Array:
+            return sum(rows[m][i] * weights[m] * others[m] for m in places[i:])
+
+        cells = [[weighted(i, [row[j] for row in rows]) + (i == j) for j in places] for i in places]
+        blocks = Blocks.of(cells, [weighted(i, gaps) for i in places])
+        log_jacobian = -blocks.half_log_determinants[..., None] / len(rows)
+        return xp.stack(blocks.drawn(_cells(free)), axis=-1), log_jacobian
 
     def coordinates(self, standard: Array, precision: Array, anchor: Array) -> Array:
         root, mean = self._shrinkage(precision, anchor)
@@ -95,6 +110,10 @@ class Vectors(NamedTuple):
 
 
 Prior: TypeAlias = Cells | Vectors
+
+
+def _cells(vectors: Array) -> list[Array]:
+    return list(xp.moveaxis(vectors, -1, 0))
 
 
 def _solve_transposed(tril: Array, rows: Array) -> Array:

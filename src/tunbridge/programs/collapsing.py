@@ -57,16 +57,16 @@ def marked_log_likelihood(distribution: Distribution, data: Array) -> Array | No
 
 
 def collapsed(staged: Staged) -> Staged:
-    equations, constants = list(staged.equations), dict(staged.constants)
-    for place, equation in enumerate(equations):
+    equations, constants = [], dict(staged.constants)
+    for equation in staged.equations:
+        own = [equation]
         if reduce := _REDUCERS.get(equation.params.get("name")):
             with contextlib.suppress(NotLinear), np.errstate(all="ignore"):
                 reader = Reader(staged)
-                predictor, data = (
-                    reader.linear(equation.invars[0]),
-                    reader.constant(equation.invars[1]),
-                )
-                equations[place] = _call_of(reduce(predictor, data), predictor, equation, constants)
+                predictor = reader.linear(equation.invars[0])
+                reduced = reduce(predictor, reader.constant(equation.invars[1]))
+                own = [*reader.new_equations, _call_of(reduced, predictor, equation, constants)]
+        equations += own
     return replace(staged, equations=equations, constants=constants).pick(lambda outputs: outputs)
 
 

@@ -1,4 +1,4 @@
-"""Which discrete unknowns each output cell of a staged function depends on.
+"""Which unknowns, or groups of them, each output cell of a staged function depends on.
 
 A scope lists unknowns by number along a last axis, padded with -1. It may list too many, which only
 costs time, but never too few.
@@ -6,7 +6,7 @@ costs time, but never too few.
 
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import jax
@@ -27,7 +27,7 @@ _CELL_BY_CELL = re.compile(
     r"|convert_element_type"
 )
 _CALLS = frozenset(["jit", "closed_call", "custom_jvp_call", "custom_vjp_call", "checkpoint"])
-_MOVES = {
+MOVES = {
     **dict.fromkeys(["broadcast_in_dim", "concatenate", "pad", "reshape", "rev", "slice"]),
     **dict.fromkeys(["split", "squeeze", "stack", "tile", "transpose", "unstack"]),
     "dynamic_slice": 1,
@@ -38,7 +38,7 @@ _MOVES = {
 
 
 class Entangled(Exception):
-    """Some term depends on too many discrete unknowns at once."""
+    """Some term depends on too many unknowns at once."""
 
 
 class _Known(NamedTuple):
@@ -47,11 +47,11 @@ class _Known(NamedTuple):
     """Known for constants, and for the integers worked out from them."""
 
 
-def scopes(staged: Staged, unknowns: Any) -> Any:
-    """The scope of every output, in terms of the cells of the input `unknowns`."""
+def scopes(staged: Staged, numbers: Mapping[Any, Any]) -> Any:
+    """The scope of every output, given the number of each cell of some inputs."""
     known = {atom: _Known(value=value) for atom, value in staged.constants.items()}
     known |= dict.fromkeys(staged.inputs, _Known())
-    known[unknowns] = _Known(np.arange(unknowns.aval.size, dtype=np.int32)[:, None])
+    known |= {atom: _Known(own.astype(np.int32)[..., None]) for atom, own in numbers.items()}
     outputs, tree = jax.tree.flatten(staged.outputs)
     with jax.enable_x64():
         found = _follow(staged.equations, known, outputs)
@@ -91,8 +91,8 @@ def _through(equation: Any, operands: list[_Known]) -> list[_Known]:
     if name == "scan":
         return _scanned(equation, operands)
     given = [_full(k, atom.aval.shape) for k, atom in zip(operands, equation.invars, strict=True)]
-    if name in _MOVES:
-        n_data = _MOVES[name] or len(operands)
+    if name in MOVES:
+        n_data = MOVES[name] or len(operands)
         indices = [operand.value for operand in operands[n_data:]]
         if all(index is not None for index in indices):
             return [_Known(scope) for scope in _moved(equation, given[:n_data], indices)]

@@ -14,9 +14,11 @@ CHECKED = jax.lax.GatherScatterMode.CLIP
 
 def looked_up(array: Array, index: tuple[Any, ...], label: str) -> Array:
     _check(array.shape, index, f"{label}, of shape {array.shape}")
-    codes = index[0] if len(index) == 1 else None
-    if not (isinstance(codes, np.ndarray) and codes.dtype.kind in "iu" and codes.size):
+    codes, rest = next(iter(index), np.zeros(0)), index[1:]
+    are_codes = isinstance(codes, np.ndarray) and codes.dtype.kind in "iu" and codes.size
+    if not (are_codes and all(type(part) in (int, slice) for part in rest)):
         return array.at[index].get(mode=CHECKED)
+    array = array.at[:, *rest].get(mode=CHECKED) if rest else array
     # Codes reach the look-up as they are, so they cost no arithmetic and can be read back.
     trailing = tuple(range(codes.ndim, codes.ndim + array.ndim - 1))
     axes = jax.lax.GatherDimensionNumbers(trailing, (0,), (0,))

@@ -10,9 +10,10 @@ import numpy as np
 from tunbridge.dist.arrays import MIXED as xp
 from tunbridge.dist.arrays import Array, is_jax
 from tunbridge.dist.base import Distribution, Shape
-from tunbridge.programs.centring import recentred
+from tunbridge.dist.normal import Normal
+from tunbridge.programs.centring import prior_of, recentred
 from tunbridge.programs.collapsing import marked_log_likelihood
-from tunbridge.programs.scoring import log_density, seen_log_density
+from tunbridge.programs.scoring import is_valid, log_density, seen_log_density
 from tunbridge.programs.shapes import absent_rows, filled, typed
 from tunbridge.programs.sites import Site
 from tunbridge.programs.survey import Survey
@@ -25,7 +26,8 @@ from tunbridge.runtime.errors import InputError
 class Joint(Traced):
     """Records each site's `value`, and its `prior`, `jacobian` and `likelihood` terms.
 
-    An unknown's input holds `free` or `choice`, and `centring` if it is recentred.
+    An unknown's input holds `choice`, `standard` if it is an effect that is integrated out, or else
+    `free`, with `centring` if it is recentred.
     """
 
     def __init__(
@@ -44,6 +46,12 @@ class Joint(Traced):
         given, support = self.scope.inputs[site.name], distribution.support
         if "choice" in given:
             return {"value": typed(distribution, support.low + given["choice"])}
+        if "standard" in given:
+            terms = Normal().log_prob_inside(standard := given["standard"]).sum()
+            return {
+                "value": prior_of(distribution, standard.ndim).value(standard),
+                "prior": xp.where(xp.all(is_valid(distribution)), terms, -np.inf),
+            }
         transform = transform_for(support)
         assert transform is not None
         free = given["free"]

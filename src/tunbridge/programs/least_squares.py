@@ -1,4 +1,8 @@
-"""The squared error of a linear form, from triangular factors of its design: one for each group."""
+"""The squared error of a linear form, from a triangular factor of its design.
+
+The columns that vary by group come first. Their rows of the factor are kept for each group, and
+the rest, which all groups share, once.
+"""
 
 import functools
 from typing import Any
@@ -11,6 +15,7 @@ from tunbridge.programs.linear import Linear, NotLinear, Reduced
 from tunbridge.runtime.kernel import Floats
 
 _MOST_COLUMNS = 1000
+_LOOK_UP = 4  # multiplications that take as long as one look-up and its gradient
 
 
 def reduced_squared_error(mean: Linear, data: Floats) -> Reduced:
@@ -23,49 +28,48 @@ def reduced_squared_error(mean: Linear, data: Floats) -> Reduced:
         and np.array_equal(term.codes, leader.codes)  # type: ignore[arg-type]
         for term in mean.terms
     )
-    width = 1 + sum(
-        1 if own else t.unknown.aval.size for t, own in zip(mean.terms, by_group, strict=True)
+    n_own = sum(by_group)
+    terms = [mean.terms[place] for place in np.argsort(np.logical_not(by_group), kind="stable")]
+    width = 1 + n_own + sum(term.unknown.aval.size for term in terms[n_own:])
+    by_rows = len(data) * sum(
+        _LOOK_UP if t.codes is not None else t.columns.shape[1] for t in terms
     )
-    if n_groups * width > len(data) or width > _MOST_COLUMNS:
+    if (n_own * n_groups + width) * width > by_rows or width > _MOST_COLUMNS:
         raise NotLinear
     blocks = [
         term.columns
-        if own or term.codes is None
+        if place < n_own or term.codes is None
         else term.columns * (term.codes[:, None] == np.arange(term.unknown.aval.size))
-        for term, own in zip(mean.terms, by_group, strict=True)
+        for place, term in enumerate(terms)
     ]
     blocks.append((mean.offset - data)[:, None])
-    design = np.hstack([np.broadcast_to(block, (len(data), block.shape[1])) for block in blocks])
-    if not np.isfinite(design).all():
+    columns = np.vstack([np.broadcast_to(block, (len(data), block.shape[1])).T for block in blocks])
+    if not np.isfinite(columns).all():
         raise NotLinear
-    if leader is None:
-        factor = np.atleast_3d(np.asarray(np.linalg.qr(design, mode="r")))
-    else:
-        factor = _factors_by_group(design.T.copy(), leader.codes, n_groups)
-    return Reduced(functools.partial(_error_from, by_group), factor)
+    own = [_project_out(columns[i:], leader.codes, n_groups) for i in range(n_own) if leader]
+    shared = np.linalg.qr(columns[n_own:].T, mode="r")
+    return Reduced(functools.partial(_error_from, by_group), (own, shared))
 
 
-def _factors_by_group(columns: Floats, codes: Any, n_groups: int) -> Floats:
-    """Modified Gram-Schmidt within every group at once. Sums of squares would lose digits."""
-    factor = np.zeros((len(columns), len(columns), n_groups))
-    for i, column in enumerate(columns):
-        factor[i, i] = length = np.sqrt(np.bincount(codes, column**2, n_groups))
-        unit = column / np.where(length > 0, length, 1)[codes]
-        for j in range(i + 1, len(columns)):
-            factor[i, j] = np.bincount(codes, unit * columns[j], n_groups)
-            columns[j] -= factor[i, j][codes] * unit
-    return factor
+def _project_out(columns: Floats, codes: Any, n_groups: int) -> Floats:
+    """A step of modified Gram-Schmidt in every group at once. Sums of squares would lose digits."""
+    row = np.empty((len(columns), n_groups))
+    row[0] = length = np.sqrt(np.bincount(codes, columns[0] ** 2, n_groups))
+    unit = columns[0] / np.where(length > 0, length, 1)[codes]
+    for j in range(1, len(columns)):
+        row[j] = np.bincount(codes, unit * columns[j], n_groups)
+        columns[j] -= row[j][codes] * unit
+    return row
 
 
-def _error_from(by_group: tuple[bool, ...], factor: Array, unknowns: list[Array]) -> Array:
-    """`factor` is indexed by row, column and group."""
-    if not any(by_group):
-        weights = jnp.concatenate([*(unknown.ravel() for unknown in unknowns), jnp.ones(1)])
-        return jnp.sum((factor[..., 0] @ weights) ** 2)
-    residuals, start = factor[:, -1], 0
-    for unknown, own in zip(unknowns, by_group, strict=True):
-        width = 1 if own else unknown.size
-        weights = unknown if own else unknown.reshape(-1, 1)
-        residuals += (factor[:, start : start + width] * weights).sum(axis=1)
-        start += width
-    return jnp.sum(residuals**2)
+def _error_from(by_group: tuple[bool, ...], factor: Any, unknowns: list[Array]) -> Array:
+    (rows, shared), pairs = factor, list(zip(unknowns, by_group, strict=True))
+    effects = [unknown for unknown, own in pairs if own]
+    weights = jnp.concatenate(
+        [*(unknown.ravel() for unknown, own in pairs if not own), jnp.ones(1)]
+    )
+    error = jnp.sum((shared @ weights) ** 2)
+    for i, row in enumerate(rows):
+        common = row[-1] if len(weights) == 1 else (row[-len(weights) :] * weights[:, None]).sum(0)
+        error += jnp.sum(sum((row[j] * own for j, own in enumerate(effects[i:])), common) ** 2)
+    return error

@@ -23,7 +23,7 @@ class Marginal:
     def __init__(self, terms: Staged, unknowns: Layout) -> None:
         self._terms = terms
         try:
-            found = jax.tree.leaves(scopes(terms, terms.inputs[-1]))
+            found = jax.tree.leaves(scopes(terms, {terms.inputs[-1]: np.arange(unknowns.size)}))
             width = max(scope.shape[-1] for scope in found)
             rows = np.concatenate([widened(scope, width).reshape(-1, width) for scope in found])
             self._elimination = Elimination(rows, unknowns.n_values, _MOST_CELLS // terms.cells)

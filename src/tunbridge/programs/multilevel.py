@@ -5,7 +5,6 @@ With effects `root @ v` for standard normal `v`, a group's `v` has the precision
 """
 
 import functools
-import math
 import operator
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -16,6 +15,7 @@ import scipy.sparse
 from tunbridge.data.numbers import numbers_of
 from tunbridge.dist.arrays import Array, is_jax, namespace
 from tunbridge.dist.normal import LOG_ROOT_TWO_PI
+from tunbridge.programs.blocks import MOST_EFFECTS, Blocks
 from tunbridge.programs.sparse import Sparse, by_group
 from tunbridge.programs.values import as_array
 from tunbridge.runtime.errors import InputError
@@ -23,8 +23,6 @@ from tunbridge.runtime.kernel import Floats
 from tunbridge.runtime.settings import Seed, generator
 from tunbridge.runtime.threads import for_each, spans
 
-MOST_EFFECTS = 8
-"""In a group. Their small matrices are written out cell by cell."""
 _CELLS_A_BLOCK = 2**15
 
 
@@ -71,10 +69,7 @@ class Multilevel:
             self._others = Sparse(spread @ others), Sparse(others.T @ others), others.T @ both
             self._compact = self._sums
 
-    def _conditional(
-        self, sums: _Sums, coefficients: Array, scale: Array, root: Array
-    ) -> tuple[list[list[Array]], list[Array]]:
-        """The Cholesky factor of each group's precision, and that solved into its linear term."""
+    def _conditional(self, sums: _Sums, coefficients: Array, scale: Array, root: Array) -> Blocks:
         xp, size = namespace(coefficients, scale, root), self.n_effects
         weights, scale = self._weights(coefficients), scale[..., None]
         pulls = [_combined(weights, own) for own in sums.products]
@@ -85,17 +80,17 @@ class Multilevel:
             [root[..., j] / scale for j in range(size)],
             sums.squares.reshape(size**2, -1),
         )
-        factor: list[list[Array]] = [[] for _ in range(size)]
-        white: list[Array] = []
-        for j, column in enumerate(columns):
-            for i in range(j, size):
-                outer = columns[i][..., None] * column[..., None, :]
-                cell = _combined(outer.reshape(*outer.shape[:-2], -1), squares)
-                cell = _less(cell, factor[i], factor[j][:j])
-                factor[i].append(xp.sqrt(cell + 1) if i == j else cell / factor[j][j])
-            term = _dot([(column / scale)[..., m, None] for m in range(j, size)], pulls[j:])
-            white.append(_less(term, factor[j], white) / factor[j][j])
-        return factor, white
+
+        def cell(i: int, j: int) -> Array:
+            outer = columns[i][..., None] * columns[j][..., None, :]
+            found = _combined(outer.reshape(*outer.shape[:-2], -1), squares)
+            return found + 1 if i == j else found
+
+        terms = [
+            _dot([(column / scale)[..., m, None] for m in range(j, size)], pulls[j:])
+            for j, column in enumerate(columns)
+        ]
+        return Blocks.of([[cell(i, j) for j in range(i + 1)] for i in range(size)], terms)
 
     def _weights(self, coefficients: Array) -> Array:
         """That turn the dense columns and y into residuals."""
@@ -127,9 +122,8 @@ class Multilevel:
         if self._others is not None:
             rest, (_, gram, shared) = coefficients[..., self._n_dense :], self._others
             squares += (rest * (gram.times(rest) - 2 * weights @ shared.T)).sum(axis=-1)
-        factor, white = self._conditional(self._compact, coefficients, scale, root)
-        volumes = math.prod(row[-1] for row in factor)
-        by_groups = sum(own**2 for own in white) / 2 - self._compact.counts * xp.log(volumes)
+        blocks = self._conditional(self._compact, coefficients, scale, root)
+        by_groups = blocks.log_integrals(self._compact.counts)
         by_rows = squares / (2 * scale**2) + self._n_rows * (xp.log(scale) + LOG_ROOT_TWO_PI)
         return by_groups.sum(axis=-1) - by_rows
 
@@ -152,12 +146,9 @@ class Multilevel:
 
         def fill(rows: slice) -> None:
             own_coefficients, own_scale, own_root = (each[rows] for each in given)
-            factor, white = self._conditional(self._sums, own_coefficients, own_scale, own_root)
+            own = self._conditional(self._sums, own_coefficients, own_scale, own_root)
             rng = np.random.Generator(np.random.SFC64([seed, rows.start]))
-            for j in reversed(range(size)):
-                white[j] += 0 if mean else rng.standard_normal(white[j].shape)
-                below = [row[j] for row in factor[j + 1 :]]
-                white[j] = _less(white[j], below, white[j + 1 :]) / factor[j][j]
+            white = own.drawn(0 if mean else rng.standard_normal(cell.shape) for cell in own.white)
             for m in range(size):
                 found[m, rows] = _dot(own_root[:, m, : m + 1].T[..., None], white)
 
@@ -172,10 +163,6 @@ def _combined(weights: Array, rows: Floats) -> Array:
 
 def _dot(left: Iterable[Array], right: Iterable[Array]) -> Array:
     return functools.reduce(operator.add, map(operator.mul, left, right))
-
-
-def _less(total: Array, left: Iterable[Array], right: Iterable[Array]) -> Array:
-    return functools.reduce(operator.sub, map(operator.mul, left, right), total)
 
 
 def _matrix(values: Any) -> Floats:

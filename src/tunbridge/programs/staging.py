@@ -50,11 +50,10 @@ class Staged:
         constants = {atom: value for atom, value in self.constants.items() if atom in live}
         return replace(self, equations=kept[::-1], outputs=outputs, constants=constants)
 
-    def without_last_input(self) -> Self:
-        """For a function whose last input is empty."""
-        *inputs, last = self.inputs
-        empty = {last: np.zeros(last.aval.shape, last.aval.dtype)}
-        return replace(self, inputs=inputs, constants=self.constants | empty).pick(lambda o: o)
+    def cut_at(self, atoms: Sequence[Any]) -> Self:
+        """With these arrays as further inputs, in place of the equations that made them."""
+        kept = [e for e in self.equations if set(atoms).isdisjoint(e.outvars)]
+        return replace(self, equations=kept, inputs=[*self.inputs, *atoms])
 
     @functools.cached_property
     def numbers(self) -> list[Array]:

@@ -11,6 +11,8 @@ from jax.extend import core
 
 from tunbridge.dist.arrays import Array, is_jax
 from tunbridge.dist.base import Distribution, Shape
+from tunbridge.dist.multivariate_normal import MultivariateNormal
+from tunbridge.dist.normal import LogNormal, Normal
 from tunbridge.programs.centring import can_recentre
 from tunbridge.programs.compiling import compile_time
 from tunbridge.programs.program import Program
@@ -26,14 +28,18 @@ _STAND_INS = np.array([0.3, -0.3, 2.5, -2.5])
 
 
 class Survey:
-    """The sites of a program that JAX can trace. Any other raises `Untraceable`."""
+    """The sites of a program that JAX can trace. Any other raises `Untraceable`.
+
+    By site, `trace` gives the `data`, the `mean` of normal data, the value of a `normal` unknown,
+    and whatever else that is random the site `uses`.
+    """
 
     def __init__(self, program: Program, recentre: bool = True) -> None:
         self.program, self.recentre = program, recentre
         self.sites: dict[str, Site] = {}
         self.minibatch_rows: set[int] = set()
         with compile_time():
-            staged = Staged.of(self._trace, np.zeros(()))
+            self.trace = staged = Staged.of(self._trace, np.zeros(()))
             self._read_traced_data(staged.pick(lambda outputs: outputs["data"]))
         for name in _used_marks(staged.equations, jax.tree.leaves(staged.outputs)):
             if name in self.sites:
@@ -60,7 +66,7 @@ class Survey:
 
     def _trace(self, stand_in: Array) -> dict[str, Any]:
         records = _Surveying(self, stand_in).through(self.program)
-        return {key: fields_of(records, key) for key in ("data", "uses")}
+        return {key: fields_of(records, key) for key in ("data", "uses", "mean", "normal")}
 
     def _read_traced_data(self, staged: Staged) -> None:
         """Within a scan, data arrive as traced values. They are data if no unknown moves them."""
@@ -132,17 +138,27 @@ class _Surveying(Traced):
     def sample(self, name: str, distribution: Distribution, batch: Shape) -> Any:
         self.record(name, uses=_traced_parameters(distribution))
         site = self._add_random(name, "latent", distribution, batch + distribution.event_shape)
+        value = self._made_up(site, distribution)
+        if type(distribution) in (Normal, MultivariateNormal) and not self.scope.place:
+            self.scope.records[name]["normal"] = value
         # Coordinates that moved with a discrete value would tie it to everything downstream.
         site.can_recentre = self._may_recentre and can_recentre(distribution)
         self._may_recentre &= not site.is_discrete
-        return named(self._made_up(site, distribution), name)
+        return named(value, name)
 
     def observe(self, name: str, distribution: Distribution, value: Array) -> Any:
         site = self._add_random(name, "observed", distribution, value.shape)
+        fields: dict[str, Any] = {"uses": _traced_parameters(distribution)}
+        if type(distribution) in (Normal, LogNormal) and not self.scope.place:
+            fields = {
+                "mean": distribution.parameters["loc"],
+                "uses": distribution.parameters["scale"],
+            }
+            fields = {key: own for key, own in fields.items() if is_jax(own)}
         if is_jax(value) or self.scope.place:
-            self.record(name, data=value, uses=_traced_parameters(distribution))
+            self.record(name, data=value, **fields)
         else:
-            self.record(name, uses=_traced_parameters(distribution))
+            self.record(name, **fields)
             site.data = value
         if not is_jax(value) and not np.isnan(value).any():
             return typed(distribution, value)

@@ -6,13 +6,16 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
+from scipy.special import ndtr
 
 from tunbridge.dist.arrays import Array
 from tunbridge.programs import centring
 from tunbridge.programs.bounds import check_indices
 from tunbridge.programs.collapsing import collapsed
 from tunbridge.programs.compiling import compile_time
+from tunbridge.programs.effects import Effects
 from tunbridge.programs.faults import Untraceable
+from tunbridge.programs.integral import Columns, Integral
 from tunbridge.programs.joint import Joint
 from tunbridge.programs.layout import Layout
 from tunbridge.programs.marginal import Marginal
@@ -29,40 +32,54 @@ _TERMS = ("prior", "jacobian", "likelihood")
 
 
 class Target:
-    """The unknowns of a program on an unconstrained scale, with its discrete ones summed out.
+    """The unknowns of a program on an unconstrained scale.
 
-    `density` takes a position, a centring (see `centring.py`) and the rows of a minibatch. It gives
-    the log `total`, the log `prior`, and the log `jacobian` that both include.
+    Its discrete ones are summed out, or else the given `effects` are integrated out. `density`
+    takes a position, a centring (see `centring.py`) and the rows of a minibatch. It gives the log
+    `total` and, unless there are effects, the log `prior` and the log `jacobian` that both include.
     """
 
-    def __init__(self, survey: Survey, batch_size: int = 0) -> None:
-        self.survey = survey
-        unknowns = [site for site in survey.sites.values() if site.is_unknown]
+    def __init__(self, survey: Survey, batch_size: int = 0, effects: Effects | None = None) -> None:
+        self.survey, self.effects = survey, effects or {}
+        unknowns = [s for s in survey.sites.values() if s.is_unknown and s.name not in self.effects]
         for site in unknowns:
             _require_coordinates(site)
         self.continuous = Layout(site for site in unknowns if not site.is_discrete)
         self.discrete = Layout(site for site in unknowns if site.is_discrete)
+        self._columns = Columns(survey, self.effects)
         self.recentred = [s.name for s in self.continuous.sites if s.can_recentre]
-        self.size = self.continuous.size
+        self.size, self.n_removed = self.continuous.size, self.discrete.size + self._columns.size
         self.centring = np.zeros((2, self.size))
         self.rows = np.arange(batch_size)
         self._point = np.zeros(self.size), self.centring, self.rows
-        last = self.discrete.n_values - 1
+        self.first_removed: Any = [np.zeros(self._columns.n_groups)] * self._columns.count
+        """Some values for what is summed or integrated out: the last input of `joint`."""
+        trials = [self.first_removed]
+        if self.discrete.size:
+            trials = [0 * self.discrete.n_values, self.discrete.n_values - 1]
+            self.first_removed = trials[0]
         with compile_time():
-            self.joint = Staged.of(self._run, *self._point, last)
-            for choices in (last, 0 * last) if self.discrete.size else (last,):
-                check_indices(survey, self.joint.pick(_results), *self._point, choices)
-            if self.discrete.size:
-                self._marginal = Marginal(self.joint.pick(itemgetter("terms")), self.discrete)
-                self.density = Staged.of(self._marginal.density, *self._point)
+            self.joint = Staged.of(self._run, *self._point, self.first_removed)
+            for removed in trials:
+                check_indices(survey, self.joint.pick(_results), *self._point, removed)
+            self._removal = self._remover()
+            if self._removal:
+                self.density = Staged.of(self._removal.density, *self._point).pick(lambda o: o)
             else:
-                self.density = collapsed(
-                    self.joint.pick(itemgetter("density"))
-                ).without_last_input()
+                self.density = collapsed(self.joint.pick(itemgetter("density")))
 
-    def _run(self, position: Array, centre: Array, rows: Array, choices: Array) -> dict[str, Any]:
+    def _remover(self) -> Marginal | Integral | None:
+        if self.discrete.size:
+            return Marginal(self.joint.pick(itemgetter("terms")), self.discrete)
+        if self.effects:
+            total = self.joint.pick(lambda outputs: outputs["density"]["total"])
+            return Integral(collapsed(total), self._columns)
+        return None
+
+    def _run(self, position: Array, centre: Array, rows: Array, removed: Any) -> dict[str, Any]:
         inputs = {name: {"free": free} for name, free in self.continuous.split(position).items()}
-        inputs |= {name: {"choice": c} for name, c in self.discrete.split(choices).items()}
+        inputs |= {name: {"choice": c} for name, c in self.discrete.split(removed).items()}
+        inputs |= {name: {"standard": z} for name, z in self._columns.arrays(removed).items()}
         if self.recentred:
             precisions, anchors = map(self.continuous.split, centre)
             for name in self.recentred:
@@ -88,20 +105,17 @@ class Target:
 
     @functools.cached_property
     def _describe(self) -> RowWise:
-        """From a position, and a uniform number for each discrete unknown, to the variables."""
+        """From a position, and a random number for each removed unknown, to the variables."""
         wanted = self.joint.pick(itemgetter("draws", "conditional"))
 
         def describe(row: tuple[Array, Array], centre: Array) -> Any:
             point = row[0], centre, self.rows
-            choices = (
-                self._marginal.draw(row[1], *point) if self.discrete.size else np.zeros(0, int)
-            )
-            return wanted.bound(*point, choices)
+            return wanted.bound(*point, self._removal.draw(row[1], *point) if self._removal else [])
 
-        row = np.zeros(self.size), np.zeros(self.discrete.size)
+        row = np.zeros(self.size), np.zeros(self.n_removed)
         with compile_time():
             return RowWise(
-                Staged.of(describe, row, self.centring),
+                Staged.of(describe, row, self.centring).pick(lambda outputs: outputs),
                 row,
                 self.centring,
                 most=_ROWS_AT_ONCE,
@@ -112,9 +126,13 @@ class Target:
         """Compile what `draws` needs."""
         self._describe  # noqa: B018
 
-    def draws(self, positions: Floats, uniforms: Floats) -> dict[str, Array]:
-        """The variables at each row of positions, in the order of the program."""
-        found = self._describe(len(positions), (positions, uniforms), self.centring, pick=0)
+    def draws(self, positions: Floats, noise: Floats) -> dict[str, Array]:
+        """The variables at each row of positions, in the order of the program.
+
+        `noise` has a standard normal number for each removed unknown.
+        """
+        rows = positions, ndtr(noise) if self.discrete.size else noise
+        found = self._describe(len(positions), rows, self.centring, pick=0)
         names = (site.draw_name for site in self.survey.sites.values())
         return {name: found[name] for name in dict.fromkeys(names) if name in found}
 
@@ -122,7 +140,7 @@ class Target:
         """Learn a centring from these draws, and return them in the new coordinates."""
         if not self.recentred:
             return positions
-        rows = positions, np.zeros((len(positions), self.discrete.size))
+        rows = positions, np.zeros((len(positions), self.n_removed))
         old, new, moved = self.centring, np.zeros_like(self.centring), positions.copy()
         for number, (_, found) in enumerate(self._describe.runs(len(positions), rows, old)):
             taken = slice(number * self._describe.size, (number + 1) * self._describe.size)

@@ -9,7 +9,8 @@ from tunbridge import dist
 from tunbridge.dist.arrays import MIXED as xp
 from tunbridge.dist.arrays import Array
 from tunbridge.dist.logspace import softplus
-from tunbridge.programs.multilevel import MOST_EFFECTS, Multilevel
+from tunbridge.programs.blocks import MOST_EFFECTS
+from tunbridge.programs.multilevel import Multilevel
 from tunbridge.programs.sparse import Sparse
 from tunbridge.programs.statements import deterministic, factor, observe, sample
 from tunbridge.regression.design import Design, Grouping
