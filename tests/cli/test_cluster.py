@@ -33,6 +33,10 @@ def test_cluster_then_predict(run):
     assert "Rows by cluster" in page
     assert "<script>" not in page
     assert run("predict m.tb t.csv --keep answer").out == Path("c.csv").read_text()
+    assert run(f"cluster t.csv {options.replace('c.csv', '-')}").out == Path("c.csv").read_text()
+    assert "--json has no place" in run("cluster t.csv --out - --json", 2).err
+    assert "Name a file" in run("cluster t.csv --save -", 2).err
+    assert not Path("-").exists()
 
 
 @pytest.mark.parametrize(

@@ -27,6 +27,15 @@ def test_json_and_a_table_give_the_same_posterior(capsys):
     assert abs(results[0]["mu"]["mean"] - 4.39682) < 4.5 * results[0]["mu"]["mcse_mean"]
 
 
+def test_the_decimal_mark_can_be_given(capsys):
+    Path("data.csv").write_text("y;sigma\n1.500;1\n2.500;1\n")
+    arguments = ["infer", SCHOOLS, "--data", "data.csv", "--json"]
+    assert main(arguments) == 2
+    assert "--decimal" in capsys.readouterr().err
+    assert main([*arguments, "--decimal", "."]) == 0
+    assert abs(json.loads(capsys.readouterr().out)["summary"]["mu"]["mean"] - 2) < 1
+
+
 def test_it_prints_saves_and_reports(capsys):
     options = ["--save", "post.tb", "--report", "post.html", "--option", "warmup=200"]
     assert main(["infer", SCHOOLS, "--data", "data.json", *options]) == 0

@@ -12,10 +12,14 @@ from tunbridge.runtime.errors import InputError, quoted, suggestion
 
 
 def arguments_for(
-    program: Callable[..., Any], file: Path | None, ignore: Sequence[str]
+    program: Callable[..., Any],
+    file: Path | None,
+    ignore: Sequence[str],
+    sheet: str | None,
+    decimal: str | None,
 ) -> dict[str, Any]:
     """Fields go to the parameters of their names, in any letter case. `data` takes them all."""
-    whole, fields = _read(file) if file else ({}, {})
+    whole, fields = _read(file, sheet, decimal) if file else ({}, {})
     for name in (name.strip() for names in ignore for name in names.split(",")):
         if fields.pop(name, None) is None:
             raise InputError(f"--ignore names {name!r}, no field: {suggestion(name, list(fields))}")
@@ -73,11 +77,11 @@ def _plain(name: str) -> str:
     return name.strip().casefold().replace(" ", "_")
 
 
-def _read(file: Path) -> tuple[Any, dict[str, Any]]:
+def _read(file: Path, sheet: str | None, decimal: str | None) -> tuple[Any, dict[str, Any]]:
     if file.suffix.lower() != ".json":
         from tunbridge.data.files import read_table
 
-        table = read_table(file)
+        table = read_table(file, sheet, decimal)
         return table, {str(name): table[name] for name in table}
     try:
         fields = json.loads(file.read_bytes())

@@ -4,13 +4,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import tunbridge as tb
+from tunbridge.cli.outputs import check_outputs, save_model, write_report
 from tunbridge.cli.terminal import (
-    check_outputs,
     print_columns,
     print_json,
     print_table,
     printable,
-    say,
 )
 from tunbridge.runtime.errors import InputError
 
@@ -72,7 +71,6 @@ def classify(
     from tunbridge.classify.evaluation import Evaluation
     from tunbridge.cli.columns import (
         column_named,
-        columns_named,
         kinds_named,
         labelled,
         typed_as,
@@ -85,8 +83,7 @@ def classify(
     with opened(file, sheet, scheduler) as table:
         cells = table.cells
         target_name = column_named(cells, target, "--target")
-        kinds = kinds_named(cells, kind or [])
-        kinds |= dict.fromkeys(columns_named(cells, ignore or [], "--ignore"), "ignore")
+        kinds = kinds_named(cells, kind or [], ignore or [])
         group_name = None if group is None else column_named(cells, group, "--group")
         if group_name is not None:
             kinds[group_name] = "ignore"
@@ -94,22 +91,17 @@ def classify(
             raise InputError(f"{target_name!r} is the target, so no other option can name it.")
 
         X, y = labelled(cells, typed_as(kinds, cells, decimal), target_name)
-        groups = None if group_name is None else cells.labels(group_name)[X.index]
+        groups = (
+            None if group_name is None else cells.labels(group_name).rename(group_name)[X.index]
+        )
         if groups is not None and groups.isna().any():
             raise InputError(
                 f"Column {group_name!r}, row {groups.isna().idxmax()}: the group is blank."
             )
         _require_classes(X, y)
         test_cells = test and read_cells(test, sheet if test.suffix == file.suffix else None)
-        every_X, every_y = table.like(X, y, decimal)
-        every_group = (
-            groups
-            if table.chunks is None or groups is None
-            else every_X.map(lambda own: own[group_name])
-        )
-        model = tb.BayesClassifier(columns=kinds or None, random_state=seed).fit(
-            every_X, every_y, every_group
-        )
+        model = tb.BayesClassifier(columns=kinds or None, random_state=seed)
+        model.fit(*table.like(X, decimal, y, groups))
 
     tested = []
     if test_cells:
@@ -149,17 +141,12 @@ def show(
     json: bool,
 ) -> None:
     """Save, report and print a fitted model. Cross-validation is the first of `evaluations`."""
+    from tunbridge.reporting import page
     from tunbridge.reporting.words import describe
 
-    n_rows = round(model.class_count_.sum())
-    if save:
-        tb.save(model, save)
-        say(f"Saved the model to {save}")
-    if report:
-        from tunbridge.reporting.page import write_report
-
-        write_report(model, report, X, evaluations, f"Classifying {title}")
-        say(f"Wrote the report to {report}")
+    n_rows, heading = round(model.class_count_.sum()), f"Classifying {title}"
+    save_model(model, save)
+    write_report(report, lambda path: page.write_report(model, path, X, evaluations, heading))
     if json:
         about = {
             "target": y.name,
@@ -170,7 +157,7 @@ def show(
         test = {"test": _as_json(evaluations[1])} if evaluations[1:] else {}
         print_json(about | _as_json(evaluations[0]) | test)
         return
-    print(printable(f"Classifying {title}: {n_rows:,} rows, {len(model.classes_)} classes"))
+    print(printable(f"{heading}: {n_rows:,} rows, {len(model.classes_)} classes"))
     print_columns(model.columns_)
     print(f"\nModel: {describe(model)}")
     for evaluation in evaluations:

@@ -5,13 +5,12 @@ from typing import Any, Literal
 
 import tunbridge as tb
 from tunbridge.cli.options import reworded
+from tunbridge.cli.outputs import PIPE, check_outputs, save_model, table_file, write_report
 from tunbridge.cli.terminal import (
-    check_outputs,
     print_columns,
     print_grid,
     print_json,
     printable,
-    say,
 )
 from tunbridge.runtime.errors import InputError
 
@@ -60,7 +59,7 @@ def cluster(
     decimal
         The decimal mark, where the file does not show it.
     out
-        Where to write each row's cluster and probabilities, as CSV.
+        Where to write each row's cluster and probabilities, as CSV; - for standard output.
     save
         Where to save the model, for `tunbridge predict`.
     report
@@ -76,13 +75,11 @@ def cluster(
     from tunbridge.cli.predictions import Predictions, write_answers
     from tunbridge.cli.tables import opened
 
-    check_outputs([out, save, report], [file])
-    if keep and not out:
-        raise InputError("--keep copies columns into --out, so give --out too.")
+    table_out = table_file(out, keep, json=json)
+    check_outputs([table_out, save, report], [file])
     with opened(file, sheet, scheduler) as table:
         cells = table.cells
-        kinds = kinds_named(cells, kind or [])
-        kinds |= dict.fromkeys(columns_named(cells, ignore or [], "--ignore"), "ignore")
+        kinds = kinds_named(cells, kind or [], ignore or [])
         columns_named(cells, keep or [], "--keep")
         X = typed_as(kinds, cells, decimal)
         model = tb.Mixture(
@@ -92,33 +89,34 @@ def cluster(
             random_state=seed,
         )
         with reworded(_OPTIONS):
-            model.fit(table.like(X, None, decimal)[0])
+            model.fit(table.like(X, decimal)[0])
         schema = model.fit_.schema
         if all(map(schema.is_unused, range(schema.width))):
             raise InputError(
                 "No column is left to cluster by: each is ignored, constant or an identifier."
             )
 
+        shares = model.predict_proba(X)
+        whole = shares if table.chunks is None else None
+
         def answer(own: Any) -> Predictions:
-            shares = model.predict_proba(typed_for(model, own, decimal))
-            return Predictions.of_clusters(kept_columns(own, keep or []), shares)
+            found = model.predict_proba(typed_for(model, own, decimal)) if whole is None else whole
+            return Predictions.of_clusters(kept_columns(own, keep or []), found)
 
-        if save:
-            tb.save(model, save)
-            say(f"Saved the model to {save}")
-        if report:
-            tb.report(model, report, X, title=f"Clusters in {file.name}")
-            say(f"Wrote the report to {report}")
+        save_model(model, save)
+        write_report(
+            report, lambda path: tb.report(model, path, X, title=f"Clusters in {file.name}")
+        )
         if out:
-            write_answers(table, answer, out)
-        _show(model, X, table.n_rows, file, json)
+            write_answers(table, answer, table_out)
+        if out != PIPE:
+            _show(model, X, shares, table.n_rows, file, json)
 
 
-def _show(model: "tb.Mixture", X: Any, n_rows: int, file: Path, json: bool) -> None:
+def _show(model: "tb.Mixture", X: Any, shares: Any, n_rows: int, file: Path, json: bool) -> None:
     from tunbridge.reporting.profiles import profiles
     from tunbridge.reporting.words import counted, describe
 
-    shares = model.predict_proba(X)
     n_used = int((shares.sum(axis=0) >= 0.5).sum())
     sureness = float(shares.max(axis=1).mean())
     if json:

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from tunbridge.data.cells import FileCells
-from tunbridge.data.encoding import find_columns
+from tunbridge.data.encoding import find_columns, find_name, listed
 from tunbridge.data.source import cells_of
 from tunbridge.runtime.errors import DataNotice, InputError, suggestion, warn
 
@@ -14,19 +14,16 @@ _MOST_DECIMAL_CLASSES = 20
 
 
 def column_named(cells: FileCells, name: str, option: str) -> Hashable:
-    names = tuple(cells.frame.columns)
-    [place] = find_columns((name,), names)
-    if place is None:
-        raise InputError(f"{option}: there is no column {name!r}; {suggestion(name, names)}")
+    if (found := find_name(name, cells.frame)) is None:
+        nearest = suggestion(name, list(cells.frame))
+        raise InputError(f"{option}: there is no column {name!r}; {nearest}")
     if option != "--ignore":
-        cells_of(cells.frame[names[place]], names[place])  # refuses lists and records
-    return names[place]
+        cells_of(cells.frame[found], found)  # refuses lists and records
+    return found
 
 
 def columns_named(cells: FileCells, names: Iterable[str], option: str) -> list[Hashable]:
-    """Each name may be a list with commas, unless a column really has that name."""
-    pieces = [p for name in names for p in ([name] if name in cells.frame else name.split(","))]
-    return [column_named(cells, piece, option) for piece in pieces]
+    return [column_named(cells, name, option) for name in listed(names, cells.frame)]
 
 
 def kept_columns(cells: FileCells, keep: list[str]) -> pd.DataFrame:
@@ -38,15 +35,17 @@ def kept_columns(cells: FileCells, keep: list[str]) -> pd.DataFrame:
     return cells.frame[list(dict.fromkeys(columns_named(cells, keep, "--keep")))]
 
 
-def kinds_named(cells: FileCells, settings: Iterable[str]) -> dict[Hashable, str]:
-    """From each `--kind COLUMN=KIND`."""
+def kinds_named(
+    cells: FileCells, settings: Iterable[str], ignore: Iterable[str] = ()
+) -> dict[Hashable, str]:
+    """From each `--kind COLUMN=KIND` and `--ignore COLUMN`."""
     kinds = {}
     for setting in settings:
         name, equals, chosen = setting.rpartition("=")
         if not equals:
             raise InputError(f"--kind takes COLUMN=KIND; got {setting!r}.")
         kinds[column_named(cells, name, "--kind")] = chosen
-    return kinds
+    return kinds | dict.fromkeys(columns_named(cells, ignore, "--ignore"), "ignore")
 
 
 def typed_as(kinds: dict[Hashable, str], cells: FileCells, decimal: str | None) -> pd.DataFrame:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import tunbridge as tb
 from tunbridge.cli.classify import show
-from tunbridge.cli.terminal import check_outputs
+from tunbridge.cli.outputs import check_outputs
 
 
 def demo(

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 
 import tunbridge as tb
 from tunbridge.cli.options import reworded
-from tunbridge.cli.terminal import check_outputs, say
+from tunbridge.cli.outputs import PIPE, check_outputs, save_model, table_file, write_report
 from tunbridge.runtime.errors import DataNotice, InputError, quoted, warn
 
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ def hmm(
     decimal
         The decimal mark, where the file does not show it.
     out
-        Where to write each row's state and the states' probabilities, as CSV.
+        Where to write each row's state and probabilities, as CSV; - for standard output.
     save
         Where to save the model, for `tunbridge predict`.
     report
@@ -87,15 +87,14 @@ def hmm(
     from tunbridge.cli.hmm_summary import Summary
     from tunbridge.cli.step_predictions import states_by_row
     from tunbridge.cli.steps import Roles, Steps, read_steps
+    from tunbridge.reporting import page
     from tunbridge.reporting.decoded import Decoded
     from tunbridge.runtime.settings import whole_number
 
     for option, number in (("--states", states), ("--forecast", forecast)):
         whole_number(option, 1 if number is None else number)
-    piped = out == Path("-")
-    if piped and (json or forecast):
-        raise InputError("--out - fills standard output, so --json and --forecast have no place.")
-    check_outputs([None if piped else out, save, report], [file])
+    table_out = table_file(out, json=json, forecast=forecast)
+    check_outputs([table_out, save, report], [file])
     cells = read_steps(file, sheet)
     kinds = kinds_named(cells, kind or [])
     roles = Roles.named(file, cells, sequence, time, labels, ignore or [])
@@ -117,17 +116,12 @@ def hmm(
     decoded = Decoded.of(model, steps.frame, steps.lengths, steps.known_states)
     decoded = replace(decoded, axis=steps.axis, names=steps.names)
     summary = Summary.of(file, steps, decoded, forecast)
-    if save:
-        tb.save(model, save)
-        say(f"Saved the model to {save}")
-    if report:
-        from tunbridge.reporting.page import write_hmm_report
-
-        write_hmm_report(model, report, decoded, f"Hidden states in {file.name}")
-        say(f"Wrote the report to {report}")
+    save_model(model, save)
+    title = f"Hidden states in {file.name}"
+    write_report(report, lambda path: page.write_hmm_report(model, path, decoded, title))
     if out:
-        states_by_row(cells, steps, decoded, []).write(None if piped else out)
-    if not piped:
+        states_by_row(cells, steps, decoded, []).write(table_out)
+    if out != PIPE:
         (summary.print_json if json else summary.print_text)()
 
 

@@ -8,10 +8,11 @@ import sys
 import traceback
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import tunbridge as tb
-from tunbridge.cli.terminal import check_outputs, print_json, print_table, say
+from tunbridge.cli.outputs import check_outputs, save_model, write_report
+from tunbridge.cli.terminal import print_json, print_table
 from tunbridge.runtime.errors import DataNotice, InputError, quoted, suggestion, warn
 
 if TYPE_CHECKING:
@@ -30,6 +31,8 @@ def infer(
     option: list[str] | None = None,
     device: str | None = None,
     ignore: list[str] | None = None,
+    sheet: str | None = None,
+    decimal: Literal[".", ","] | None = None,
     save: Path | None = None,
     report: Path | None = None,
     seed: int | None = None,
@@ -58,6 +61,10 @@ def infer(
         cpu or gpu.
     ignore
         A field or column to withhold from the program. Repeat the option, or use commas.
+    sheet
+        The sheet of an xlsx file. The default is the largest.
+    decimal
+        The decimal mark, where the table does not show it.
     save
         Where to save the posterior.
     report
@@ -86,7 +93,7 @@ def infer(
         with connected(scheduler) as client, contextlib.redirect_stdout(sys.stderr):
             settings |= {"executor": client.get_executor()} if client else {}
             program = _program(file, function)
-            arguments = arguments_for(program, data, ignore or [])
+            arguments = arguments_for(program, data, ignore or [], sheet, decimal)
             posterior = tb.infer(program, kwargs=arguments, **settings)
     except Exception as error:
         cause = error if isinstance(error, InputError) else _blamed_on(file, error)
@@ -97,12 +104,10 @@ def infer(
         warn(
             DataNotice("No data reached tb.observe, so only priors and factors shape this result.")
         )
-    if save:
-        tb.save(posterior, save)
-        say(f"Saved the posterior to {save}")
-    if report:
-        tb.report(posterior, report, title=f"The posterior of {file.name}")
-        say(f"Wrote the report to {report}")
+    save_model(posterior, save, "posterior")
+    write_report(
+        report, lambda path: tb.report(posterior, path, title=f"The posterior of {file.name}")
+    )
     (_print_json if json else print_posterior)(posterior)
 
 

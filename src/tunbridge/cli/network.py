@@ -1,13 +1,14 @@
 """`tunbridge network`."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
 import tunbridge as tb
 from tunbridge.cli.options import reworded
-from tunbridge.cli.terminal import check_outputs, say
+from tunbridge.cli.outputs import check_outputs, save_model, write_report
+from tunbridge.cli.terminal import say
 from tunbridge.runtime.errors import InputError
 
 Method = Literal["exact", "likelihood_weighting", "gibbs", "loopy"]
@@ -104,12 +105,14 @@ def query(
             answer = (joint_answer if joint else modal_answer)(situation, targets)
         else:
             answer = marginal_answer(situation, targets, method, draws, seed)
-        if report:
-            from tunbridge.reporting.page import write_network_report
-
-            write_network_report(situation, report, answer.findings, f"The network {file.name}")
-            say(f"Wrote the report to {report}")
+        _report(report, situation, answer.findings, f"The network {file.name}")
         answer.print_json() if json else answer.print_text(file)
+
+
+def _report(file: Path | None, situation: Any, findings: Any, title: str) -> None:
+    from tunbridge.reporting.page import write_network_report
+
+    write_report(file, lambda path: write_network_report(situation, path, findings, title))
 
 
 def learn(
@@ -179,7 +182,7 @@ def learn(
     json
         Print the results as JSON.
     """
-    from tunbridge.cli.columns import column_named, columns_named, kinds_named, typed_as
+    from tunbridge.cli.columns import column_named, kinds_named, typed_as
     from tunbridge.cli.network_edges import edges_in, edges_named, interventions_in, print_learned
     from tunbridge.cli.network_inputs import require_network_ending
     from tunbridge.data.files import read_cells
@@ -197,8 +200,7 @@ def learn(
     require_network_ending(out, "--out")
     check_outputs([out, save, report], [table, edges])
     cells = read_cells(table, sheet)
-    kinds = kinds_named(cells, kind or [])
-    kinds |= dict.fromkeys(columns_named(cells, ignore or [], "--ignore"), "ignore")
+    kinds = kinds_named(cells, kind or [], ignore or [])
     setter = (
         None if interventions is None else column_named(cells, interventions, "--interventions")
     )
@@ -226,16 +228,12 @@ def learn(
             say(f"Wrote the network to {out}")
         confidence = net.edge_confidence(frame, bootstrap, were_set) if bootstrap else None
         situation = Situation.of(net)
-        if save:
-            tb.save(net, save)
-            say(f"Saved the model to {save}")
+        save_model(net, save)
         if report:
             from tunbridge.reporting.network_page import Findings
-            from tunbridge.reporting.page import write_network_report
 
             findings = Findings(confidence=confidence, remarks=[f"Rows: {len(frame):,}."])
-            write_network_report(situation, report, findings, f"A network for {table.name}")
-            say(f"Wrote the report to {report}")
+            _report(report, situation, findings, f"A network for {table.name}")
         print_learned(situation, table, len(frame), confidence, json)
 
 

@@ -8,9 +8,10 @@ from typing import Any
 import pandas as pd
 
 from tunbridge.cli.columns import column_named
-from tunbridge.cli.network_inputs import find_name, read_network
+from tunbridge.cli.network_inputs import read_network
 from tunbridge.cli.terminal import print_columns, print_json, print_table, printable
 from tunbridge.data.cells import FileCells
+from tunbridge.data.encoding import find_name
 from tunbridge.data.files import read_cells, reading, text_of
 from tunbridge.data.spelling import NO_VALUE
 from tunbridge.networks.bayesian import BayesianNetwork

@@ -1,12 +1,12 @@
 """Networks from files, and the variables and states that options name."""
 
 import math
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable
 from pathlib import Path
 from typing import Any
 
 import tunbridge as tb
-from tunbridge.data.encoding import find_columns
+from tunbridge.data.encoding import find_name, listed
 from tunbridge.networks.formats import is_network_file
 from tunbridge.reporting.situation import Network
 from tunbridge.runtime.errors import InputError, suggestion
@@ -41,12 +41,6 @@ def require_network_ending(path: Path | None, option: str) -> None:
         raise InputError(f"{option}: a network file ends in {_ENDINGS}; got {path.name!r}.")
 
 
-def find_name(name: str, names: Sequence[Hashable]) -> Hashable | None:
-    """But for case and spacing, if need be."""
-    [place] = find_columns((name,), tuple(names))
-    return None if place is None else names[place]
-
-
 def variable_named(net: Network, name: str, option: str) -> Hashable:
     if (found := find_name(name, net.variables_)) is None:
         nearest = suggestion(name, net.variables_)
@@ -55,9 +49,7 @@ def variable_named(net: Network, name: str, option: str) -> Hashable:
 
 
 def variables_named(net: Network, names: Iterable[str], option: str) -> list[Hashable]:
-    """Each name may be a list with commas, unless a variable really has that name."""
-    known = net.variables_
-    pieces = [p for n in names for p in (n.split(",") if find_name(n, known) is None else [n])]
+    pieces = listed(names, net.variables_)
     return list(dict.fromkeys(variable_named(net, piece, option) for piece in pieces))
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import tunbridge as tb
 from tunbridge.cli.options import reworded
-from tunbridge.cli.terminal import check_outputs
+from tunbridge.cli.outputs import check_outputs, table_file
 from tunbridge.cli.topics import predict_topics
 from tunbridge.runtime.errors import DataNotice, InputError, warn
 
@@ -87,7 +87,7 @@ def predict(
     from tunbridge.cli.tables import opened
     from tunbridge.networks.formats import is_network_file
 
-    out = None if out == Path("-") else out
+    out = table_file(out)
     check_outputs([out], [model, file])
     fitted = tb.BayesianNetwork.read(model) if is_network_file(model) else tb.load(model)
     kind = _kind_of(fitted, model)

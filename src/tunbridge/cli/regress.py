@@ -5,7 +5,8 @@ from typing import Any, Literal
 
 import tunbridge as tb
 from tunbridge.cli.options import reworded
-from tunbridge.cli.terminal import check_outputs, print_grid, print_json, printable, say
+from tunbridge.cli.outputs import check_outputs, save_model, write_report
+from tunbridge.cli.terminal import print_grid, print_json, printable
 from tunbridge.runtime.errors import InputError
 
 _AS_OPTIONS = {
@@ -100,12 +101,8 @@ def regress(
     with reworded(_AS_OPTIONS):
         model.fit(frame if levels is None else _with_levels(frame, formula, levels))
         left_out = model.loo() if loo else None
-    if save:
-        tb.save(model, save)
-        say(f"Saved the model to {save}")
-    if report:
-        tb.report(model, report, title=f"A regression on {file.name}")
-        say(f"Wrote the report to {report}")
+    save_model(model, save)
+    write_report(report, lambda path: tb.report(model, path, title=f"A regression on {file.name}"))
     priors = regression_page.priors_of(model)
     if json:
         effects = model.group_effects_.items()
@@ -115,14 +112,9 @@ def regress(
             "group_effects": {name: table.reset_index().to_dict("list") for name, table in effects},
             "diagnostics": model.posterior_.diagnostics,
         }
-        print_json(
-            found
-            | (
-                {"loo": {"elpd": left_out.elpd, "se": left_out.se, "p_loo": left_out.p_loo}}
-                if left_out
-                else {}
-            )
-        )
+        if left_out:
+            found["loo"] = {"elpd": left_out.elpd, "se": left_out.se, "p_loo": left_out.p_loo}
+        print_json(found)
         return
     print(printable(regression_page.extent(model)))
     print_grid(priors)
@@ -149,20 +141,17 @@ def _with_groups_apart(frame: Any, cells: Any, formula: str) -> Any:
 def _with_levels(frame: Any, formula: str, levels: str) -> Any:
     import pandas as pd
 
-    from tunbridge.data.encoding import find_columns
+    from tunbridge.data.encoding import find_name
     from tunbridge.data.levels import LevelIndex
     from tunbridge.regression.formula import parse
 
-    name, labels = (
-        parse(formula).response.strip("`"),
-        list(dict.fromkeys(map(str.strip, levels.split(",")))),
-    )
-    [place] = find_columns((name,), tuple(frame.columns))
-    if place is None:
-        raise InputError(f"--levels is for a response that is a column; there is no {name!r}.")
-    (codes, values), index = pd.factorize(frame.iloc[:, place]), LevelIndex(labels)
+    response = parse(formula).response.strip("`")
+    if (name := find_name(response, frame)) is None:
+        raise InputError(f"--levels is for a response that is a column; there is no {response!r}.")
+    labels = list(dict.fromkeys(map(str.strip, levels.split(","))))
+    (codes, values), index = pd.factorize(frame[name]), LevelIndex(labels)
     places = [index.code(value) - 1 for value in values.tolist()]
     for value in (value for value, own in zip(values.tolist(), places, strict=True) if own < -1):
         raise InputError(f"--levels leaves out {value!r}.")
-    ordered = pd.Categorical.from_codes([[*places, -1][code] for code in codes], labels)
-    return frame.assign(**{frame.columns[place]: ordered})
+    frame[name] = pd.Categorical.from_codes(pd.Series([*places, -1]).to_numpy()[codes], labels)
+    return frame

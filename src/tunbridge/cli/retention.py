@@ -5,13 +5,12 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import tunbridge as tb
 from tunbridge.cli.options import reworded
+from tunbridge.cli.outputs import check_outputs, save_model, write_report
 from tunbridge.cli.terminal import (
-    check_outputs,
     print_columns,
     print_grid,
     print_json,
     printable,
-    say,
 )
 from tunbridge.runtime.errors import InputError, quoted
 
@@ -83,7 +82,7 @@ def retention(
     from tunbridge.cli.columns import column_named, columns_named, kinds_named, typed_as
     from tunbridge.data.files import read_cells
     from tunbridge.data.numbers import numbers_of
-    from tunbridge.reporting import retention_page
+    from tunbridge.reporting import page, retention_page
     from tunbridge.runtime.settings import whole_number
     from tunbridge.survival.evaluation import Evaluation, usual_horizon
 
@@ -92,8 +91,7 @@ def retention(
     whole_number("--horizon", 1 if horizon is None else horizon)
     check_outputs([save, report], [file])
     cells, evaluation = read_cells(file, sheet), None
-    kinds = kinds_named(cells, kind or [])
-    kinds |= dict.fromkeys(columns_named(cells, ignore or [], "--ignore"), "ignore")
+    kinds = kinds_named(cells, kind or [], ignore or [])
     frame = typed_as(kinds, cells, decimal)
     with reworded(_AS_OPTIONS):
         if duration and event:
@@ -112,15 +110,13 @@ def retention(
             cohorts = frame[columns_named(cells, alive or [], "--alive")]
             model = tb.BetaLogistic.from_cohort(numbers_of(cohorts).T)
     horizon = horizon or usual_horizon(model.fit_.hazards)
-    if save:
-        tb.save(model, save)
-        say(f"Saved the model to {save}")
-    if report:
-        from tunbridge.reporting.page import write_page
+    save_model(model, save)
 
+    def write(path: Path) -> None:
         contents = retention_page.contents(model, evaluation, horizon)
-        write_page("retention_page.html", report, f"Retention in {file.name}", contents)
-        say(f"Wrote the report to {report}")
+        page.write_page("retention_page.html", path, f"Retention in {file.name}", contents)
+
+    write_report(report, write)
     if json:
         print_json(_as_json(model, evaluation, horizon))
         return

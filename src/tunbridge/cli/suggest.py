@@ -1,12 +1,14 @@
 """`tunbridge suggest`."""
 
+import math
 import sys
 from pathlib import Path
 from typing import Any, Literal
 
 import tunbridge as tb
 from tunbridge.cli.options import reworded
-from tunbridge.cli.terminal import check_outputs, print_json, say
+from tunbridge.cli.outputs import check_outputs, save_model, write_report
+from tunbridge.cli.terminal import print_json
 from tunbridge.runtime.errors import DataNotice, InputError, warn
 
 
@@ -96,20 +98,22 @@ def suggest(
             params = study._space.checked(dict(zip(space, settings, strict=True)))
         except InputError as error:
             raise InputError(f"Row {row}: {error}") from None
-        study.tell(params, value) if value == value or has_failed else running.append(params)
+        if math.isnan(value) and not has_failed:
+            running.append(params)
+        else:
+            study.tell(params, value)
     if running:
         warn(DataNotice(f"{len(running):,} with a blank result are taken to be still running."))
     study.pending_, study.n_asked_ = tuple(running), len(frame)
     proposals = study.ask(count)
 
-    if save:
-        tb.save(study, save)
-        say(f"Saved the study to {save}")
+    save_model(study, save, "study")
     if report and not study.trials_:
         warn(DataNotice("There is no report yet, since no run has a result."))
-    elif report:
-        tb.report(study, report, title=f"Experiments in {file.name}")
-        say(f"Wrote the report to {report}")
+    else:
+        write_report(
+            report, lambda path: tb.report(study, path, title=f"Experiments in {file.name}")
+        )
     if json:
         print_json(
             {"suggestions": proposals, "space": {n: repr(own) for n, own in space.items()}}

@@ -90,25 +90,31 @@ class FileTable:
             )
         return sample, sum(counts)
 
-    def like(self, X: pd.DataFrame, y: Any, decimal: str | None) -> tuple[Any, Any]:
-        """All the rows, typed as `X` and any classes `y` were from `cells`."""
+    def like(
+        self, X: pd.DataFrame, decimal: str | None, y: Any = None, groups: Any = None
+    ) -> tuple[Any, Any, Any]:
+        """All the rows, typed as `X` and any classes and groups were from `cells`."""
         if self.chunks is None:
-            return X, y
+            return X, y, groups
         frame = X if y is None else X.join(y)
         labels = {name: _labels_of(own) for name, own in frame.items() if _is_text(own)}
-        names, target = list(frame), None if y is None else y.name
+        names = list(frame)
+        target, group = (None if own is None else own.name for own in (y, groups))
 
         def typed(cells: FileCells) -> tuple[Any, Any]:
             cells = replace(cells, frame=cells.frame.reindex(columns=names))
             own = cells.typed(decimal, as_text=labels)
             for name, known in labels.items():
                 own[name] = own[name] if known is None else _respelled(own[name], known)
-            return (own, None) if y is None else _with_classes(own, target)
+            return (own, None) if target is None else _with_classes(own, target)
 
-        y = y if y is None else True  # so that the sample's classes do not travel
         both = self.chunks.map(typed)
         both = both.spooled() if isinstance(both, LocalPartitions) else both
-        return both.map(lambda own: own[0]), y and both.map(lambda own: own[1])
+        return (
+            both.map(lambda own: own[0]),
+            None if target is None else both.map(lambda own: own[1]),
+            None if group is None else both.map(lambda own: own[0][group]),
+        )
 
 
 def _is_text(column: pd.Series) -> bool:

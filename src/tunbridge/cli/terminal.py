@@ -4,14 +4,12 @@ import json
 import math
 import sys
 import textwrap
-from collections.abc import Iterable, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 from rich.cells import cell_len
 
 from tunbridge.reporting.grid import Grid
-from tunbridge.runtime.errors import InputError
 
 _MOST_NAMES = 40
 
@@ -63,16 +61,3 @@ def print_columns(kinds: dict[Any, str]) -> None:
         more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
         text = f"  {kind:<13}{', '.join(names[:_MOST_NAMES])}{more}"
         print(textwrap.fill(text, 100, subsequent_indent=" " * 15, break_on_hyphens=False))
-
-
-def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
-    """Refuse, before any work, an output that cannot be written or would replace an input."""
-    taken = {path.resolve() for path in inputs if path}
-    for path in filter(None, outputs):
-        if path.resolve() in taken:
-            raise InputError(f"{path} is named twice, and writing it would destroy the other.")
-        if path.name.lower().endswith((".parquet", ".pq", ".xlsx", ".xls", ".csv.gz")):
-            raise InputError(f"Cannot write {path} in that format. Tables are written as .csv.")
-        if path.is_dir() or not path.parent.is_dir():
-            raise InputError(f"Cannot write {path}: it is a folder, or its folder does not exist.")
-        taken.add(path.resolve())

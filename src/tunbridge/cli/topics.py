@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import tunbridge as tb
 from tunbridge.cli.options import reworded
-from tunbridge.cli.terminal import check_outputs, print_json, print_table, printable, say
+from tunbridge.cli.outputs import PIPE, check_outputs, save_model, table_file, write_report
+from tunbridge.cli.terminal import print_json, print_table, printable, say
 from tunbridge.runtime.errors import InputError
 
 if TYPE_CHECKING:
@@ -75,7 +76,7 @@ def topics(
     sheet
         The sheet of an xlsx file. The default is the largest.
     out
-        Where to write each document's topic and shares, as CSV.
+        Where to write each document's topic and shares, as CSV; - for standard output.
     save
         Where to save the model, for `tunbridge predict`.
     report
@@ -88,9 +89,8 @@ def topics(
     from tunbridge.data.documents import read_documents, read_words
 
     stop_file = None if stop_words in _STOP_WORDS else Path(str(stop_words))
-    check_outputs([out, save, report], [source, vocabulary, stop_file])
-    if keep and not out:
-        raise InputError("--keep copies columns into --out, so give --out too.")
+    table_out = table_file(out, keep, json=json)
+    check_outputs([table_out, save, report], [source, vocabulary, stop_file])
     with reworded(_OPTIONS):
         learner = _model(model, topics, depth, theme or [])
         documents = read_documents(source, text, vocabulary, sheet, ignore=ignore or [])
@@ -102,15 +102,14 @@ def topics(
         ).fit(documents)
     learner.column_ = documents.column
     _say_column(documents, text)
-    if save:
-        tb.save(learner, save)
-        say(f"Saved the model to {save}")
-    if report:
-        tb.report(learner, report, documents, title=f"Topics of {source.name}")
-        say(f"Wrote the report to {report}")
+    save_model(learner, save)
+    write_report(
+        report, lambda path: tb.report(learner, path, documents, title=f"Topics of {source.name}")
+    )
     if out:
-        _shares(learner, documents, kept).write(out)
-    _show(learner, source, json)
+        _shares(learner, documents, kept).write(table_out)
+    if out != PIPE:
+        _show(learner, source, json)
 
 
 def _model(kind: str, count: str | None, depth: int | None, themes: list[str]) -> "TopicModel":

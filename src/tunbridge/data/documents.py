@@ -12,7 +12,7 @@ import pandas as pd
 import scipy.sparse
 
 from tunbridge.data.cells import FileCells
-from tunbridge.data.encoding import find_columns
+from tunbridge.data.encoding import find_name, listed
 from tunbridge.data.files import read_cells, reading, text_of
 from tunbridge.data.source import cells_of
 from tunbridge.runtime.atomic import PathLike
@@ -157,14 +157,14 @@ def _from_table(
     frame, names = cells.frame, tuple(cells.frame.columns)
 
     def named(name: Hashable) -> Hashable:
-        if (place := find_columns((name,), names)[0]) is None:
+        if (found := find_name(name, names)) is None:
             raise InputError(f"There is no column {name!r}; {suggestion(name, names)}")
-        return names[place]
+        return found
 
-    unwanted = {named(p) for name in ignore for p in ([name] if name in names else name.split(","))}
+    unwanted = set(map(named, listed(ignore, names)))
     if len(unwanted) == len(names):
         raise InputError("Every column is ignored.")
-    if column is None and usual is not None and find_columns((usual,), names) != [None]:
+    if column is None and usual is not None and find_name(usual, names) is not None:
         column = usual
     column = _wordiest(frame.drop(columns=list(unwanted))) if column is None else named(column)
     cells_of(frame[column], column)  # refuses lists and records

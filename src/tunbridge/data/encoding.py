@@ -1,7 +1,7 @@
 """From a source to a table, learning the schema or following one."""
 
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -119,6 +119,21 @@ def find_columns(wanted: tuple[Hashable, ...], present: tuple[Hashable, ...]) ->
         for name in exact.keys() - set(wanted):
             loose[key(name)] = None if key(name) in loose else exact[name]
     return [exact[name] if name in exact else loose.get(key(name)) for name in wanted]
+
+
+def find_name(name: Hashable, names: Iterable[Hashable]) -> Hashable | None:
+    """As `names` spell it."""
+    present = tuple(names)
+    [place] = find_columns((name,), present)
+    return None if place is None else present[place]
+
+
+def listed(options: Iterable[str], names: Iterable[Hashable]) -> list[str]:
+    """Each option may be a list with commas, unless something really has that name."""
+    known = tuple(names)
+    return [
+        p for own in options for p in (own.split(",") if find_name(own, known) is None else [own])
+    ]
 
 
 def _two_values(source: Source, schema: Schema, column: int) -> list[Any]:
