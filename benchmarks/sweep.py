@@ -1,7 +1,7 @@
 """Each method of the table models, through each interface, at one size and at ten times that."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -10,6 +10,9 @@ import pandas as pd
 import polars as pl
 
 import tunbridge as tb
+
+Call = tuple[str, str, Callable[[], Any]]
+"""A method, the form of its input, and the call."""
 
 _CLASSIFIER = "predict predict_proba explain is_outlier predict_set score_samples"
 # The model, what it is fitted to, the usual number of rows, and its other methods.
@@ -32,7 +35,7 @@ MODELS: dict[str, tuple[Callable[[], Any], str | None, int, str]] = {
 }
 
 
-def _inputs(n: int) -> tuple[dict[str, Any], dict[str | None, Any]]:
+def inputs(n: int) -> tuple[dict[str, Any], dict[str | None, Any]]:
     rng = np.random.default_rng(n)
     z = rng.integers(4, size=n // 10).repeat(10)
     X = np.random.default_rng(1).normal(size=(4, 9))[z] + rng.standard_t(8, (n, 9))
@@ -65,21 +68,24 @@ def _milliseconds(call: Callable[[], Any]) -> float:
     return 1e3 * best
 
 
-def _rows(name: str) -> Iterator[list[str]]:
-    make, target, usual, methods = MODELS[name]
-    times: dict[str, dict[str, list[float]]] = {own: {} for own in ("fit", *methods.split())}
+def table(name: str, usual: int, calls: Callable[[int], Iterable[Call]]) -> Iterator[list[str]]:
+    """`calls` gives, for a number of rows, what to time, in an order that puts each fit first."""
+    times: dict[str, dict[str, list[float]]] = {}
     for n in (usual, 10 * usual):
-        forms, targets = _inputs(n)
-        for form, X in forms.items():
-            model = make()
-            for method, found in times.items():
-                arguments = (X, targets[target]) if method == "fit" else (X,)
-                found.setdefault(form, []).append(
-                    _milliseconds(partial(getattr(model, method), *arguments))
-                )
-    yield [f"{name}: ms at {usual:,} and {10 * usual:,} rows", *forms]
+        for method, form, call in calls(n):
+            times.setdefault(method, {}).setdefault(form, []).append(_milliseconds(call))
+    yield [f"{name}: ms at {usual:,} and {10 * usual:,} rows", *next(iter(times.values()))]
     for method, found in times.items():
         yield [method, *(f"{small:.1f}, {large:.0f}" for small, large in found.values())]
 
 
-TABLES = {name: partial(_rows, name) for name in MODELS}
+def _calls(name: str, n: int) -> Iterator[Call]:
+    (make, target, _, methods), (forms, targets) = MODELS[name], inputs(n)
+    for form, X in forms.items():
+        model = make()
+        yield "fit", form, partial(model.fit, X, targets[target])
+        for method in methods.split():
+            yield method, form, partial(getattr(model, method), X)
+
+
+TABLES = {name: partial(table, name, own[2], partial(_calls, name)) for name, own in MODELS.items()}
