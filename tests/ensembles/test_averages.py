@@ -188,3 +188,10 @@ def test_a_small_grid_of_choices_has_an_even_prior():
 def test_mistakes_are_named(model, groups, message):
     with pytest.raises(tb.InputError, match=message):
         model.fit(*line(), groups)
+
+
+def test_a_refit_with_regressors_forgets_the_classes(blobs):
+    X, y = blobs
+    model = tb.ModelAverage([("bayes", tb.NaiveBayes())]).fit(X, y)
+    model.set_params(estimators=[("ridge", Ridge())]).fit(X, X[:, 0])
+    assert_allclose(model.predict(X), Ridge().fit(X, X[:, 0]).predict(X))

@@ -86,7 +86,9 @@ class _Average(MetaEstimatorMixin, BaseEstimator, ABC):
         self.estimators_ = [refitted.get(k) for k in range(len(members))]
         self.names_, self.weights_, self.weight_draws_ = list(members), weights, draws
         self.log_scores_, self.noises_ = log_densities.mean(axis=1), noises
-        if task.classes is not None:
+        if task.classes is None:
+            vars(self).pop("classes_", None)  # of an earlier fit
+        else:
             self.classes_ = task.classes
 
     def _task(self, X: Any, y: Any) -> folds.Task:
