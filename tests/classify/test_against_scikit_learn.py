@@ -130,3 +130,9 @@ def expected_failures(estimator):
 )
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)
+
+
+def test_probit_regression_names_its_columns_only_if_they_had_names(mixed, blobs):
+    X, y = mixed[0].select_dtypes("number").fillna(0), mixed[1]
+    assert tb.ProbitRegression().fit(X, y).feature_names_in_.tolist() == list(X)
+    assert not hasattr(tb.ProbitRegression().fit(blobs[0], blobs[1] > 0), "feature_names_in_")

@@ -148,3 +148,10 @@ def test_labels_files_and_the_plot(rng, tmp_path):
     assert_array_equal(tb.load(tmp_path / "m.tb").predict_interval(X), model.predict_interval(X))
     bars = tb.plot.inclusion(model).axes[0].patches
     assert_allclose([bar.get_width() for bar in bars], sorted(model.inclusion_)[::-1])
+
+
+def test_the_models_seed_repeats_its_draws(rng):
+    X, y = rng.normal(size=(30, 2)), rng.normal(size=30)
+    model = tb.AveragedRegression(random_state=0).fit(X, y)
+    assert_array_equal(model.predict_draws(X), model.predict_draws(X))
+    assert (model.predict_draws(X) != model.predict_draws(X, random_state=1)).all()

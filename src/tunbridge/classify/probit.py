@@ -75,6 +75,10 @@ class ProbitRegression(Classifier, BaseEstimator):
         self.n_features_in_ = source.width
         return self
 
+    @property
+    def feature_names_in_(self) -> NDArray[np.object_]:
+        return self.terms_.schema.feature_names
+
     def predict_proba(self, X: Any) -> Floats:
         """With the coefficients integrated out."""
         check_is_fitted(self)

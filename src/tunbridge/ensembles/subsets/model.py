@@ -249,7 +249,8 @@ class AveragedRegression(Regressor, BaseEstimator):
         means = levels[:, None] + slopes @ rows.T
         if not _is_noisy(kind):
             return means
-        return means + noises[:, None] * generator(random_state).standard_normal(means.shape)
+        rng = generator(self.random_state if random_state is None else random_state)
+        return means + noises[:, None] * rng.standard_normal(means.shape)
 
     def predict_interval(self, X: Any, level: float = 0.9, kind: str = "observation") -> Floats:
         """Rows by 2: the central interval of a new observation, or with `kind="mean"` its mean."""
