@@ -1,3 +1,4 @@
+import pickle
 from itertools import permutations
 
 import numpy as np
@@ -7,7 +8,10 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import logsumexp, softmax
 from sklearn.base import clone
+from sklearn.decomposition import PCA
 from sklearn.metrics import log_loss
+from sklearn.mixture import GaussianMixture
+from sklearn.neighbors import KernelDensity
 
 import tunbridge as tb
 
@@ -258,3 +262,21 @@ def test_a_batch_that_cannot_be_merged_is_refused(blobs):
     model = tb.BayesClassifier(tb.Gaussian()).partial_fit(X * [1, np.nan, 1, 1, 1], y)
     with pytest.raises(tb.InputError, match="Column 1 had no values"):
         model.partial_fit(X, y)
+
+
+@pytest.mark.parametrize("density", [KernelDensity(), GaussianMixture(random_state=0)])
+def test_the_seed_reaches_another_librarys_draws(density, blobs):
+    X, y = blobs
+    first, second = (tb.BayesClassifier(density).fit(X, y) for _ in range(2))
+    assert_array_equal(first.sample(9, 0)[0], second.sample(9, 0)[0])
+    assert not np.isin(first.sample(9, 0)[0], first.sample(9, 1)[0]).any()
+    assert_array_equal(first.outsider_proba(X), second.outsider_proba(X))
+
+
+def test_a_density_that_cannot_draw_says_so_and_still_pickles(blobs):
+    X, y = blobs
+    model = tb.BayesClassifier(PCA(1)).fit(X, y).add_class(7, X[:4] + 50)
+    for call in (model.sample, lambda: model.outsider_proba(X), lambda: model.is_outlier(X)):
+        with pytest.raises(tb.InputError, match="PCA has no sample method"):
+            call()
+    assert_array_equal(pickle.loads(pickle.dumps(model)).predict_proba(X), model.predict_proba(X))

@@ -1,6 +1,7 @@
 """Rows of no known class, and sets of classes: answers that come with an error rate."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self
 
@@ -15,7 +16,7 @@ from tunbridge.classify.rule import BayesRule
 from tunbridge.classify.surprise import Surprise, novelties
 from tunbridge.data.pieces import by_partition
 from tunbridge.data.table import Table
-from tunbridge.densities.family import Fit
+from tunbridge.densities.family import CannotDraw, Fit
 from tunbridge.densities.reserve import Reserve
 from tunbridge.densities.training import Training, weighted_rows
 from tunbridge.runtime.errors import InputError
@@ -46,7 +47,11 @@ class OpenSet(BayesRule):
         state = {
             k: v for k, v in super().__getstate__().items() if k not in ("_reserve", "_derived")
         }
-        return state | {"held_out_": self._held_out} if self.__sklearn_is_fitted__() else state
+        if self.__sklearn_is_fitted__():
+            state["held_out_"] = None
+            with suppress(CannotDraw):  # a class of few rows is judged by its draws
+                state["held_out_"] = self._held_out
+        return state
 
     def _once(self, name: str, make: Callable[[], Any]) -> Any:
         """Kept until the model changes."""

@@ -25,6 +25,10 @@ from tunbridge.runtime.threads import for_each
 ALL = slice(None)
 
 
+class CannotDraw(InputError):
+    """The densities score rows, but have no way to make them."""
+
+
 class Components(ABC):
     """Fitted densities over the same columns, scored together. Immutable."""
 

@@ -1,6 +1,8 @@
 """Any estimator with `fit` and `score_samples`, as a density inside a mixture or a classifier."""
 
+from copy import copy
 from dataclasses import dataclass
+from inspect import signature
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +14,7 @@ from tunbridge.data.kinds import ColumnKinds
 from tunbridge.data.schema import Schema
 from tunbridge.data.table import Table
 from tunbridge.densities.base import Density
-from tunbridge.densities.family import ALL, Components, Family
+from tunbridge.densities.family import ALL, CannotDraw, Components, Family
 from tunbridge.densities.training import Training
 from tunbridge.dist.membership import Membership
 from tunbridge.dist.statistics import Statistics
@@ -87,9 +89,21 @@ class _ForeignComponents(Components):
     def sample(self, schema: Schema, which: Ints, rng: np.random.Generator) -> Table:
         rows = np.empty((len(which), schema.width))
         for k in np.unique(which):
-            drawn = self.estimators[k].sample(int((which == k).sum()))
+            drawn = _drawn(self.estimators[k], int((which == k).sum()), int(rng.integers(2**31)))
             rows[which == k] = drawn[0] if isinstance(drawn, tuple) else drawn
         return Table(schema, len(which), [rows])
+
+
+def _drawn(estimator: Any, count: int, seed: int) -> Any:
+    """scikit-learn's densities take a seed either in `sample` or as a setting."""
+    if not hasattr(estimator, "sample"):
+        raise CannotDraw(f"This needs draws, and {type(estimator).__name__} has no sample method.")
+    if "random_state" in signature(estimator.sample).parameters:
+        return estimator.sample(count, random_state=seed)
+    if hasattr(estimator, "random_state"):
+        estimator = copy(estimator)
+        estimator.random_state = seed
+    return estimator.sample(count)
 
 
 @dataclass(frozen=True, eq=False)
