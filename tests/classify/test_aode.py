@@ -10,6 +10,7 @@ from sklearn.metrics import mutual_info_score
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 
 import tunbridge as tb
+from tunbridge.classify.aode.family import Dependences
 from tunbridge.classify.aode.tuning import left_out_log_joint
 from tunbridge.densities.training import Training
 
@@ -163,6 +164,16 @@ def test_text_stays_independent_and_evidence_adds_up(mixed):
     words = logs(tb.NaiveBayes().fit(X[["note"]], y), X[["note"]])
     assert_allclose(logs(model, X) - logs(model, X.assign(note=None)), words, atol=1e-9)
     assert_allclose(model.explain(X, "yes").sum(axis=1), logs(model, X), atol=1e-9)
+
+
+def test_evidence_scores_each_set_of_columns_once(blobs, monkeypatch):
+    X, y = blobs
+    model, score, scored = tb.AODE().fit(X, y), Dependences.score, []
+    monkeypatch.setattr(
+        Dependences, "score", lambda self, block: scored.append(block.n_rows) or score(self, block)
+    )
+    model.explain(X)
+    assert sum(scored) == len(X) * (2 * X.shape[1] - 1)
 
 
 @pytest.mark.parametrize(

@@ -19,17 +19,18 @@ class TooManyColumns(InputError):
     """Sharing out evidence among this many dependent columns would take too long."""
 
 
-def column_evidence(components: Components, block: Table, ours: Ints, theirs: Ints) -> Floats:
+def column_evidence(
+    components: Components, block: Table, scores: Floats, ours: Ints, theirs: Ints
+) -> Floats:
     """Rows by columns, summing along each row to log p(row | ours) - log p(row | theirs).
 
     Where columns depend on each other, each is credited with what it adds to the columns before
     it, averaged over one order and its reverse. That is the Shapley value when columns interact
-    in pairs.
+    in pairs. `scores` are those of the whole rows, with which both orders end.
     """
-    our_terms = components.score_columns(block, ours)
-    their_terms = components.score_columns(block, theirs)
-    if our_terms is not None and their_terms is not None:
-        return our_terms - their_terms
+    if (terms := components.score_columns(block, ours)) is not None:
+        terms -= components.score_columns(block, theirs)
+        return terms
 
     schema = block.schema
     used = schema.modelled_columns
@@ -39,18 +40,27 @@ def column_evidence(components: Components, block: Table, ours: Ints, theirs: In
             f"there are {len(used)}. NaiveBayes explains any number."
         )
     order = used if schema.names is None else sorted(used, key=lambda j: str(schema.name(j)))
-    evidence = np.zeros((block.n_rows, schema.width))
+    evidence, whole = np.zeros((block.n_rows, schema.width)), _lead(scores, ours, theirs)
     for sequence in (order, order[::-1]):
         shown, so_far = np.zeros(schema.width, bool), np.zeros(block.n_rows)
         for column in sequence:
             shown[column] = True
-            log_ratio = _log_ratio(components, _only(block, shown), ours, theirs)
+            log_ratio = whole
+            if column != sequence[-1]:
+                log_ratio = _log_ratio(components, _only(block, shown), ours, theirs)
             evidence[:, column] += np.where(log_ratio == so_far, 0.0, log_ratio - so_far) / 2
             so_far = log_ratio
     return evidence
 
 
+def _lead(scores: Floats, ours: Ints, theirs: Ints) -> Floats:
+    rows = np.arange(len(ours))
+    return scores[ours, rows] - scores[theirs, rows]
+
+
 def _log_ratio(components: Components, block: Table, ours: Ints, theirs: Ints) -> Floats:
+    if components.size == 2 or components.scored_together:
+        return _lead(components.score(block), ours, theirs)
     log_ratio = np.zeros(block.n_rows)
     for k in np.union1d(ours, theirs).tolist():
         signs = (ours == k).astype(int) - (theirs == k)

@@ -22,7 +22,7 @@ from tunbridge.densities.impossible import require_possible
 from tunbridge.densities.softmax import to_posterior
 from tunbridge.dist.categorical import Categorical
 from tunbridge.runtime.errors import InputError
-from tunbridge.runtime.kernel import Floats
+from tunbridge.runtime.kernel import Floats, Ints
 from tunbridge.runtime.settings import Seed, whole_number
 
 MOST_EXPLAINED_CELLS = 2**28
@@ -144,7 +144,7 @@ class BayesRule(Classifier, TableModel):
         def finish(scores: Floats, rows: slice) -> Floats:
             log_joint = self._log_joint(table, rows, scores, log_prior)
             ours, theirs = _contenders(log_joint, *asked)
-            evidence = column_evidence(components, table.take(rows), ours, theirs)
+            evidence = column_evidence(components, table.take(rows), scores, ours, theirs)
             if self.calibration_ is not None:
                 evidence = self.calibration_.of_evidence(evidence, scores, ours, theirs)
             return np.column_stack([ours, theirs, evidence])
@@ -152,14 +152,15 @@ class BayesRule(Classifier, TableModel):
         with np.errstate(invalid="ignore"):
             found = components.map_scores(table, finish)
         index = table.source.index if table.source else None
-        levels = [range(table.n_rows) if index is None else pd.Index(index).to_flat_index()]
-        levels += list(self.classes_[found[:, :2].astype(int).T])
-        used = np.sort(schema.modelled_columns).astype(int)
-        return pd.DataFrame(
-            found[:, 2 + used],
-            pd.MultiIndex.from_arrays(levels, names=["row", "for", "against"]),
-            [schema.name(j) for j in used],
+        names = range(table.n_rows) if index is None else pd.Index(index).to_flat_index()
+        rows, used = pd.MultiIndex.from_arrays([names]), np.sort(schema.modelled_columns)
+        contests = pd.MultiIndex(
+            [*rows.levels, self.classes_, self.classes_],
+            [*rows.codes, *found[:, :2].astype(int).T],
+            names=["row", "for", "against"],
         )
+        columns = [schema.name(j) for j in used]
+        return pd.DataFrame(found[:, 2 + used.astype(int)], contests, columns, copy=False)
 
     def _log_prior(self, class_prior: Any) -> Floats:
         prior = (
@@ -188,12 +189,14 @@ class BayesRule(Classifier, TableModel):
         return components.map_scores(table, finish)
 
 
-def _contenders(log_joint: Floats, ours: int | None, theirs: int | None) -> tuple[Any, Any]:
+def _contenders(log_joint: Floats, ours: int | None, theirs: int | None) -> tuple[Ints, Ints]:
     """For each row the two classes to compare: those asked for, or else the most probable."""
-    first, second = np.argsort(-log_joint, axis=0, kind="stable")[:2].astype(np.int32)
+    finite, classes = np.fmax(log_joint, -1e300), np.arange(len(log_joint))[:, None]
 
-    def best_but(other: Any) -> Any:
-        return np.where(first == other, second, first)
+    def choice(asked: int | None, other: Any) -> Ints:
+        if asked is not None:
+            return np.full(finite.shape[1], asked, np.int32)
+        return np.where(classes == other, -np.inf, finite).argmax(axis=0).astype(np.int32)
 
-    chosen = best_but(theirs) if ours is None else np.full_like(first, ours)
-    return chosen, best_but(chosen) if theirs is None else np.full_like(first, theirs)
+    chosen = choice(ours, theirs)
+    return chosen, choice(theirs, chosen)

@@ -46,6 +46,11 @@ class Components(ABC):
         return self.size
 
     @property
+    def scored_together(self) -> bool:
+        """Whether scoring all the components costs no more than scoring one."""
+        return False
+
+    @property
     def singular(self) -> bool:
         """Whether a maximum-likelihood spread was zero, and had to be raised."""
         return False

@@ -156,6 +156,10 @@ class Dependences(Components):
     def n_parameters(self) -> int:
         return self.counts.counts.size + self.rest.n_parameters
 
+    @property
+    def scored_together(self) -> bool:
+        return True
+
     @cached_property
     def tables(self) -> Tables:
         return Tables(self.family.layout, self.counts.counts)

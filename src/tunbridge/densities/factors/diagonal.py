@@ -125,8 +125,10 @@ class DiagonalGaussians(Factor):
         add_diagonal(values, means[chosen], half_precisions[chosen], log_peaks[chosen], scores)
 
     def score_columns(self, values: Floats, which: Ints) -> Floats:
-        terms = self._normal(which).log_prob(values)
-        return np.where(np.isnan(values) | (self.variances[which] == 0), 0.0, terms)
+        means, half_precisions, log_peaks = (term.take(which, axis=0) for term in self._terms)
+        shifts = values - means
+        with np.errstate(over="ignore"):
+            return np.where(np.isnan(values), 0.0, log_peaks - half_precisions * shifts * shifts)
 
     def draw(self, which: Ints, rng: np.random.Generator) -> Floats:
         drawn = self._normal(which).sample(random_state=rng)
