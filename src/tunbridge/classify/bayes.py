@@ -129,15 +129,13 @@ class BayesClassifier(Editable):
                 )
             groups = None if groups is None else groups[training.labels >= 0]
             partly = PartlyLabelled.of(training)
-            training, unlabelled = (
-                partly.labelled,
-                partly.unlabelled if unlabelled_weight == "auto" else None,
-            )
+            training = partly.labelled
+            unlabelled = partly.unlabelled if unlabelled_weight == "auto" else None
 
         if given is None or unlabelled is not None:
-            seed, shown = fit_seed(self.random_state), getattr(self, "progress", True)
+            seed = fit_seed(self.random_state)
             density, fit, calibration, worth = choose_density(
-                training, unlabelled, given, self.columns, groups, seed, shown
+                training, unlabelled, given, self.columns, groups, seed, self.progress
             )
         else:
             density, fit = given, given.learn(training)

@@ -26,10 +26,8 @@ class Ranks:
             raise ValueError("The scores do not match their weights.")
 
     def joined(self, other: Self) -> Self:
-        scores, weights = (
-            np.append(self.scores, other.scores),
-            np.append(self.weights, other.weights),
-        )
+        scores = np.append(self.scores, other.scores)
+        weights = np.append(self.weights, other.weights)
         # Rows that stand for unequal weights tell less than their number suggests.
         squares = sum(
             r.weights.sum() ** 2 / r.n_observations for r in (self, other) if r.scores.size

@@ -24,9 +24,8 @@ def class_places(y: Any, n_rows: int, classes: NDArray[Any]) -> Ints:
     if y is None or (np.shape(y) == (n_rows,) and np.all(pd.isna(y))):
         return np.full(n_rows, -1, np.int32)
     found, codes = read_some_classes(y, n_rows)
-    return np.array([*(class_place(label, classes) for label in found.tolist()), -1], np.int32)[
-        codes
-    ]
+    places = [class_place(label, classes) for label in found.tolist()]
+    return np.array([*places, -1], np.int32)[codes]
 
 
 def checked_prior(prior: Any, classes: NDArray[Any]) -> Floats:

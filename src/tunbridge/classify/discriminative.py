@@ -70,10 +70,8 @@ def discriminant(
             break
         previous = weights @ trial
 
-    components, climber = (
-        fit.components,
-        _Climber(fit, holdout.everything, log_prior, power, holdout.unit),
-    )
+    components = fit.components
+    climber = _Climber(fit, holdout.everything, log_prior, power, holdout.unit)
     for anchor in path:
         components = climber.climb(anchor)
         step_done()
@@ -135,11 +133,8 @@ class _Climber:
 
     def _pulls(self, moved: Components, rows: slice) -> _Pulls:
         own = self._training.take(rows)
-        block, weights, truth = (
-            own.table,
-            own.weights / self._unit,
-            (own.labels, np.arange(own.table.n_rows)),
-        )
+        block, weights = own.table, own.weights / self._unit
+        truth = own.labels, np.arange(block.n_rows)
         chances = self._power * moved.map_scores(block, lambda scores, _: scores.T).T.copy()
         of_truth = chances[truth] + self._log_prior[own.labels]
         possible = of_truth > -np.inf

@@ -29,6 +29,7 @@ class Editable(OpenSet):
     random_state: Seed
     shift_: Floats | None
     anchor_: float
+    progress = True
 
     def _class_shares(self, fit: Fit, counts: Floats) -> Floats:
         """The class prior, unless one is given."""
@@ -184,9 +185,8 @@ class Editable(OpenSet):
         """
         source = self._opened(X)
         training = self._labelled(source, y, sample_weight)
-        if absent := self.classes_[
-            ~np.isin(np.arange(len(self.classes_)), training.labels)
-        ].tolist():
+        present = np.isin(np.arange(len(self.classes_)), training.labels)
+        if absent := self.classes_[~present].tolist():
             raise InputError(
                 f"discriminate needs rows of every class, and has none of {quoted(absent)}."
             )
@@ -194,11 +194,11 @@ class Editable(OpenSet):
         if groups is not None:
             counted = weighted_rows(source, sample_weight)[2]
             groups = read_labels(groups, source.n_rows, "groups")[1][counted][known]
-        rng, shown = (
-            np.random.default_rng(fit_seed(self.random_state)),
-            getattr(self, "progress", True),
-        )
-        with single_threaded_blas(), progress_bar("Discriminating", None, shown) as step_done:
+        rng = np.random.default_rng(fit_seed(self.random_state))
+        with (
+            single_threaded_blas(),
+            progress_bar("Discriminating", None, self.progress) as step_done,
+        ):
             holdout = Holdout.of(training.take(known), groups, rng)
             found = discriminant(self.fit_, self.density_.learn, holdout, step_done)
         model = self._copy()

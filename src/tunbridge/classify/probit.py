@@ -60,10 +60,8 @@ class ProbitRegression(Classifier, BaseEstimator):
             )
         terms = Terms.of(table, np.ones(len(labels)))
         rows = terms.matrix(table, slice(None))
-        model, tilt = (
-            Weights(scale * rows, np.zeros(len(rows))),
-            partial(probit, positive=labels == 1),
-        )
+        model = Weights(scale * rows, np.zeros(len(rows)))
+        tilt = partial(probit, positive=labels == 1)
         sites = propagate(
             model.marginals, tilt, Sites.flat(len(rows)), _DAMPING, _MOST_SWEEPS, _TOL
         )

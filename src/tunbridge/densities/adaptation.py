@@ -75,10 +75,8 @@ class _SharedShift:
         shares = own.weight.max(axis=1) / own.weight.max(axis=1).sum()
         if hasattr(normals, "variances"):
             spreads = normals.variances[:, self._varying]
-            self._precisions, self._held = (
-                ratio(1.0, spreads),
-                np.diag(ratio(1.0, shares @ spreads)),
-            )
+            self._precisions = ratio(1.0, spreads)
+            self._held = np.diag(ratio(1.0, shares @ spreads))
         else:
             spreads = normals.covariances[:, self._varying][:, :, self._varying]
             self._precisions = np.linalg.inv(spreads)

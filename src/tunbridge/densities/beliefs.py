@@ -104,9 +104,8 @@ class _NormalWishart:
         if shared_axis is not None:
             rows, scatter = (array.sum(shared_axis, keepdims=True) for array in (rows, scatter))
         self.means, self.df = both.mean, prior_df + rows
-        self.covariances = (scatter + prior_scale[..., None] * np.eye(width)) / self.df[
-            ..., None, None
-        ]
+        scale = scatter + prior_scale[..., None] * np.eye(width)
+        self.covariances = scale / self.df[..., None, None]
         self.tril = np.linalg.cholesky(self.covariances)
         self.predictive_df = self.df - width + 1 + np.zeros(both.weight.shape)
         self.widening = self.df / self.predictive_df * (1 + 1 / both.weight)

@@ -74,10 +74,8 @@ class _Shares:
 class _Counted(Coordinates):
     def __init__(self, origin: Any, statistics: Any) -> None:
         starts: Any = getattr(origin, "starts", np.array([0, origin.probabilities.shape[1]]))
-        self._origin, self._shares = (
-            origin,
-            _Shares(origin.probabilities, statistics.counts, starts),
-        )
+        self._origin = origin
+        self._shares = _Shares(origin.probabilities, statistics.counts, starts)
         self.size = self._shares.size
 
     def moved(self, point: Floats) -> Any:

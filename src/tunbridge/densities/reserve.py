@@ -56,11 +56,8 @@ class Reserve:
         cells = table.bounds[-1] * table.schema.width if isinstance(table, Sequences) else cells
         width = max(cells / table.n_rows if cells else table.schema.n_modelled, 1)
         most = max(min(wanted, MOST_ROWS, _MOST_CELLS / width), LEAST_ROWS)
-        rate = (
-            self.rate
-            if self.batches and self.rate * n_seen <= 2 * most
-            else min(most / n_seen, self.rate)
-        )
+        has_room = self.batches and self.rate * n_seen <= 2 * most
+        rate = self.rate if has_room else min(most / n_seen, self.rate)
         own_rate = min(max(rate, LEAST_ROWS / 10 / table.n_rows * whole), 1.0)
         batches, rows = self.batches, np.arange(table.n_rows if own_rate == 1 else 0)
         if own_rate < 1 or rate < self.rate:

@@ -138,10 +138,8 @@ class SpreadTraining(Training):
             lambda table, piece, own: piece.training(table, classes).take(own), rows
         )
         table = stacked([own.table for own in parts], self.table.schema)
-        labels, weights = (
-            np.hstack([own.labels for own in parts]),
-            np.hstack([own.weights for own in parts]),
-        )
+        labels = np.hstack([own.labels for own in parts])
+        weights = np.hstack([own.weights for own in parts])
         return Training(table, labels, weights, self.n_groups).take(order)
 
     def summarise(self, work: Any, least_rows: int = 0) -> Any:

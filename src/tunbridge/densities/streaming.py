@@ -42,9 +42,8 @@ def stepped(
     if stream is None:
         return fit, None
 
-    sample = (stream.sample if memory == 1 else stream.sample.faded(memory)).including(
-        batch, None, _SAMPLE_ROWS
-    )
+    earlier = stream.sample if memory == 1 else stream.sample.faded(memory)
+    sample = earlier.including(batch, None, _SAMPLE_ROWS)
     usual = before.log_likelihood[0] / before.weight.sum()
     now = (fit.statistics.log_likelihood[0] - before.log_likelihood[0]) / batch.weights.sum()
     chance = 3 * np.sqrt(fit.schema.n_modelled / batch.table.n_rows)

@@ -13,9 +13,8 @@ from tunbridge.densities.family import ALL
 from tunbridge.densities.product import ProductFamily
 from tunbridge.densities.seeding import standard_sample
 from tunbridge.densities.training import Training
-from tunbridge.runtime.errors import InputError
 from tunbridge.runtime.kernel import Floats
-from tunbridge.runtime.settings import non_negative, one_of, whole_number
+from tunbridge.runtime.settings import one_of, positive, whole_number
 
 _ROWS_TO_PLACE_BINS = 50_000
 
@@ -132,10 +131,8 @@ class Student(Density):
         rules = TailRules.checked("full", self.prior)
         if isinstance(self.df, str):
             one_of("df, unless a number,", self.df, ["auto"])
-        elif non_negative("df", self.df) == 0:
-            raise InputError("df must be positive.")
         else:
-            rules = replace(rules, df=float(self.df))
+            rules = replace(rules, df=positive("df", self.df))
         return ProductFamily(training.table.schema, rules)
 
     @property

@@ -128,20 +128,16 @@ class VariationalFamily(MixtureFamily):
 
     def shifted(self, statistics: Any, shift: Floats) -> tuple[Self, MixtureStatistics]:
         family, statistics = super().shifted(statistics, shift)
-        return replace(
-            family, prior=replace(self.prior, centre=self.prior.centre + shift)
-        ), statistics
+        prior = replace(self.prior, centre=self.prior.centre + shift)
+        return replace(family, prior=prior), statistics
 
     def tidied(self, statistics: MixtureStatistics, size: int | None) -> MixtureStatistics:
         """Each mixture's components, largest first: `size` of them, or else those with rows."""
         kept, places, sizes, first = [], [], [0], 0
         for weight in np.split(statistics.weight, np.cumsum(statistics.sizes)[:-1]):
             order = np.argsort(-np.round(weight / (weight.sum() or 1.0), 6), kind="stable")
-            order = (
-                order
-                if size
-                else order[: max(np.count_nonzero(weight >= _LEAST_ROWS * self.unit), 1)]
-            )
+            if not size:
+                order = order[: max(np.count_nonzero(weight >= _LEAST_ROWS * self.unit), 1)]
             kept.append(first + order)
             places.append(sum(sizes) + np.arange(len(order)))
             sizes.append(size or len(order))

@@ -147,11 +147,9 @@ class _Average(MetaEstimatorMixin, BaseEstimator, ABC):
             return self.classes_[chosen]
         weights, found, noises = self._answers(X)
         mean = weights @ found
-        return (
-            (mean, np.sqrt(weights @ ((found - mean) ** 2 + noises[:, None] ** 2)))
-            if return_std
-            else mean
-        )
+        if not return_std:
+            return mean
+        return mean, np.sqrt(weights @ ((found - mean) ** 2 + noises[:, None] ** 2))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy, or for a regressor R squared."""

@@ -67,9 +67,8 @@ def answers(model: Any, X: Any, classes: NDArray[Any] | None) -> Floats:
     if classes is None:
         return np.asarray(model.predict(X), np.float64).ravel()
     if not hasattr(model, "predict_proba"):
-        return (_places(classes, model.predict(X))[:, None] == np.arange(len(classes))).astype(
-            float
-        )
+        chosen = _places(classes, model.predict(X))
+        return (chosen[:, None] == np.arange(len(classes))).astype(float)
     own = model.predict_proba(X)
     found = np.zeros((len(own), len(classes)))
     found[:, _places(classes, model.classes_)] = own

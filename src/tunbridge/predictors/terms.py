@@ -195,6 +195,4 @@ def _spread(numbers: Floats, table: Table, weights: Floats) -> tuple[Floats, Flo
     moments, low, high = reduce(Moments.merge, parts), np.min(ends, axis=0), np.max(ends, axis=0)
     mean, variance = moments.mean[0], moments.scatter[0] / moments.weight[0]
     has_two_values = variance > (1 - 1e-6) * (mean - low) * (high - mean)  # Bhatia and Davis
-    return mean, np.where(
-        low == high, np.inf, np.where(has_two_values, high - low, 2 * variance**0.5)
-    )
+    return mean, np.select([low == high, has_two_values], [np.inf, high - low], 2 * variance**0.5)

@@ -37,10 +37,8 @@ class Lookup:
         n_parents, _, n_classes = table.shape
         least = math.log(min(table.min() or table[table > 0].min(), 0.5)) * len(layout.sizes)
         n_halvings = max(math.ceil(math.log2(least / _LEAST_LOG)), 0)
-        roots, outcomes = (
-            table ** (0.5**n_halvings) if n_halvings else table,
-            (layout.sizes + 1).tolist(),
-        )
+        roots = table ** (0.5**n_halvings) if n_halvings else table
+        outcomes = (layout.sizes + 1).tolist()
 
         for size in range(most_in_a_bundle, 0, -1):
             firsts = range(0, len(outcomes), size)

@@ -117,8 +117,7 @@ def _with_borrowed(part: Any, rows: Floats, memberships: Floats, owners: Any, gr
     """Each class's counts, and a few rows like those of the group's well-known classes."""
     if not isinstance(part, Counts):
         return part.map(lambda array: array[owners])
-    say = np.column_stack([memberships[:, :-1], np.ones(len(rows))]).T * (
-        rows >= ROWS_OF_EXPERIENCE
-    )
+    well_known = rows >= ROWS_OF_EXPERIENCE
+    say = np.column_stack([memberships[:, :-1], np.ones(len(rows))]).T * well_known
     usual = ratio(say @ ratio(part.counts, rows[:, None]), say.sum(axis=1, keepdims=True))
     return Counts(part.counts[owners] + _BORROWED_ROWS * usual[groups])

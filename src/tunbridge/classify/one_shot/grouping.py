@@ -35,10 +35,8 @@ class Grouping(NamedTuple):
         """Traits in their own units."""
         groups = np.unique(groups, return_inverse=True)[1].astype(np.int32)
         middle, unit = traits.mean(axis=0), traits.std(axis=0)
-        scaled, members = (
-            ratio(traits - middle, unit),
-            groups == np.arange(groups.max() + 1)[:, None],
-        )
+        scaled = ratio(traits - middle, unit)
+        members = groups == np.arange(groups.max() + 1)[:, None]
         sizes = members.sum(axis=1, keepdims=True)
         means = members @ scaled / sizes
         scatter = ((scaled - means[groups]) ** 2).sum(axis=0)

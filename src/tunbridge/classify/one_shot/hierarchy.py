@@ -61,10 +61,8 @@ class Hierarchy:
             order = np.argsort(-np.bincount(found.groups), kind="stable")
             found, names = Grouping.of(traits, np.argsort(order)[found.groups]), range(len(order))
         else:
-            found, names = (
-                Grouping.of(traits, groups[taught]),
-                [names[k] for k in np.unique(groups[taught])],
-            )
+            found = Grouping.of(traits, groups[taught])
+            names = [names[k] for k in np.unique(groups[taught])]
 
         sizes, misses = np.bincount(found.groups), means - found.centres[found.groups, :width]
         everywhere = (means.var(axis=0) * len(means) + spread) / (len(means) + 1)

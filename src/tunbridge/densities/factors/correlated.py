@@ -114,9 +114,8 @@ class CorrelatedGaussians(Factor):
         else:
             target = (scatter.sum(axis=0) + width * independent) / (weight.sum() + width)
             own = np.einsum("kjj->kj", scatter)
-            scales = np.sqrt(tightness(rules, weight[:, None], own, pooled[varying])) * np.ones(
-                width
-            )
+            shares = tightness(rules, weight[:, None], own, pooled[varying])
+            scales = np.sqrt(shares) * np.ones(width)
             target = target * (scales[..., :, None] * scales[..., None, :])
         rows = pseudo_rows(rules, weight - spent + rules.ddof, width)
 

@@ -89,10 +89,8 @@ class DiagonalGaussians(Factor):
                 array[..., varying].mean(axis=-1, keepdims=True)
                 for array in (seen, scatter, target)
             )
-        rows, target = (
-            pseudo_rows(rules, seen, width=1),
-            target * tightness(rules, seen, scatter, target),
-        )
+        rows = pseudo_rows(rules, seen, width=1)
+        target = target * tightness(rules, seen, scatter, target)
         floor = 0.0 if spherical else rules.variance_floor
         if "gaussian" not in rules.pseudo_counts and not np.any(floor):
             rows = np.where(scatter > 0, rows, np.maximum(rows, 1.0))  # ties are weak evidence

@@ -87,12 +87,10 @@ def add_students(
             for i in range(count):
                 total[i] = 0.0
             for j in range(len(tile)):
-                mean, stretch, power, peak = (
-                    means[k, j],
-                    stretches[k, j],
-                    powers[k, j],
-                    log_peaks[k, j],
-                )
+                mean = means[k, j]
+                stretch = stretches[k, j]
+                power = powers[k, j]
+                peak = log_peaks[k, j]
                 for i in range(count):
                     shift = tile[j, i] - mean
                     term = peak - power * log_positive(1 + stretch * shift * shift)

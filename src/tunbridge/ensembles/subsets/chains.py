@@ -30,7 +30,8 @@ def sample_subsets(
     if (gap := np.ptp(np.mean(chains, axis=1), axis=0).max()) > _AGREEMENT:
         warn(FitWarning(f"The chains' inclusion probabilities differ by {gap:.2f}. Raise n_steps."))
     kept = np.vstack(chains)
-    _, firsts, counts = np.unique(np.packbits(kept, axis=1), True, False, True, axis=0)
+    packed = np.packbits(kept, axis=1)
+    _, firsts, counts = np.unique(packed, return_index=True, return_counts=True, axis=0)
     subsets, chances, slopes = kept[firsts], counts / len(kept), np.zeros(width)
     weights = chances * np.concatenate(shrinkages)[firsts]
     for rows, columns, _, own in solved(gram, subsets):

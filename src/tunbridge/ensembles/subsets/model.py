@@ -138,10 +138,8 @@ class AveragedRegression(Regressor, BaseEstimator):
             raise InputError(
                 f"Enumeration is limited to {MOST_ENUMERATED} terms; there are {width}."
             )
-        most, rng = (
-            min(width, int(n) - 2, MOST_CHOSEN),
-            np.random.default_rng(fit_seed(self.random_state)),
-        )
+        most = min(width, int(n) - 2, MOST_CHOSEN)
+        rng = np.random.default_rng(fit_seed(self.random_state))
         prior = self._g_prior(n, max(most, 1))
         least = 1 - gram[-1, :-1] @ np.linalg.pinv(gram[:-1, :-1], 1e-15, True) @ gram[-1, :-1]
         scores = Scores.of(prior, n, self._log_priors(width)[: most + 1], least / 2)
