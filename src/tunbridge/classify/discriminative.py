@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize, minimize_scalar
-from scipy.special import log_softmax, xlogy
+from scipy.special import log_softmax
 
 from tunbridge.classify.calibration import Calibration
 from tunbridge.classify.holdout import Holdout
@@ -43,47 +43,39 @@ def discriminant(
     coordinates(fit.components, fit.statistics)  # refuses a density that cannot be moved
     if not holdout.folds:
         raise InputError("There are too few rows to hold any out, which discriminate needs.")
-    counts = holdout.everything.group_weights
-    log_prior = xlogy(1, counts / counts.sum())
-    labels, weights = holdout.held_out_labels, holdout.held_out_weights
     fits = [learn(fold.kept) for fold in holdout.folds]
+    scores = holdout.scores(own.components for own in fits)
+    best, power, n_anchors = holdout.verdict(scores), _best_power(scores, holdout), 0
 
-    def judged(models: list[Components]) -> tuple[Floats, Calibration, Floats]:
-        scores = holdout.scores(models)
-        calibration = Calibration.fit(scores, log_prior, labels, weights)
-        return calibration.losses(scores, log_prior, labels), calibration, scores
+    def climber(start: Fit, rows: Training) -> _Climber:
+        return _Climber(start, rows, holdout.log_prior, power, holdout.unit)
 
-    losses, calibration, scores = judged([own.components for own in fits])
-    power, path = _best_power(scores, log_prior, labels, weights), []
-    climbers = [
-        _Climber(own, fold.kept, log_prior, power, holdout.unit)
-        for own, fold in zip(fits, holdout.folds, strict=True)
-    ]
-    previous = weights @ losses
+    climbers = [climber(own, fold.kept) for own, fold in zip(fits, holdout.folds, strict=True)]
+    previous = best.loss
     for place, anchor in enumerate(_ANCHORS):
-        outcome = judged([climber.climb(anchor) for climber in climbers])
-        trial = outcome[0]
+        trial_scores = holdout.scores(own.climb(anchor) for own in climbers)
+        trial = holdout.verdict(trial_scores)
         step_done()
-        if weights @ trial < weights @ losses:
-            (losses, calibration, scores), path = outcome, list(_ANCHORS[: place + 1])
-        if weights @ trial > previous * (1 - _LEAST_GAIN) and place > 1:
+        if trial.loss < best.loss:
+            best, scores, n_anchors = trial, trial_scores, place + 1
+        if trial.loss > previous * (1 - _LEAST_GAIN) and place > 1:
             break
-        previous = weights @ trial
+        previous = trial.loss
 
-    components = fit.components
-    climber = _Climber(fit, holdout.everything, log_prior, power, holdout.unit)
-    for anchor in path:
-        components = climber.climb(anchor)
+    components, anchor, whole = fit.components, np.inf, climber(fit, holdout.everything)
+    for anchor in _ANCHORS[:n_anchors]:
+        components = whole.climb(anchor)
         step_done()
-    return Discriminant(components, calibration, scores, path[-1] if path else np.inf)
+    return Discriminant(components, best.calibration, scores, anchor)
 
 
-def _best_power(scores: Floats, log_prior: Floats, labels: Any, weights: Floats) -> float:
+def _best_power(scores: Floats, holdout: Holdout) -> float:
     """How far scores must be tempered. Untempered, few rows would be in doubt and have a say."""
+    labels, weights = holdout.held_out_labels, holdout.held_out_weights
     finite = np.maximum(scores - scores.max(axis=0, initial=-1e100), -1e4)
 
     def loss(log_power: float) -> float:
-        logs = log_softmax(np.exp(log_power) * finite + log_prior[:, None], axis=0)
+        logs = log_softmax(np.exp(log_power) * finite + holdout.log_prior[:, None], axis=0)
         return float(-weights @ logs[labels, np.arange(len(labels))].clip(-20))
 
     found = minimize_scalar(loss, bounds=(-4.0, 0.0), method="bounded", options={"xatol": 0.05})

@@ -13,7 +13,9 @@ from typing import NamedTuple, Self
 import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
+from scipy.special import xlogy
 
+from tunbridge.classify.calibration import Calibration
 from tunbridge.data.sequences import Sequences
 from tunbridge.data.table import Table
 from tunbridge.densities.family import Components
@@ -32,6 +34,14 @@ _ENOUGH_HELD_OUT = 2500  # further folds would cost more than they tell
 class Fold(NamedTuple):
     kept: Training
     held_out: Training
+
+
+class Verdict(NamedTuple):
+    """The held-out rows' mean log loss after calibration, and each one's own."""
+
+    loss: float
+    losses: Floats
+    calibration: Calibration
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +95,11 @@ class Holdout:
     def held_out_weights(self) -> Floats:
         return np.concatenate([fold.held_out.weights for fold in self.folds])
 
+    @cached_property
+    def log_prior(self) -> Floats:
+        counts = self.everything.group_weights
+        return xlogy(1, counts / counts.sum())
+
     def scores(self, models: Iterable[Components]) -> Floats:
         """Classes by held-out rows, from a model for each fold."""
         by_fold = [
@@ -92,6 +107,12 @@ class Holdout:
             for model, fold in zip(models, self.folds, strict=True)
         ]
         return np.ascontiguousarray(np.concatenate(by_fold).T)
+
+    def verdict(self, scores: Floats) -> Verdict:
+        labels, weights = self.held_out_labels, self.held_out_weights
+        calibration = Calibration.fit(scores, self.log_prior, labels, weights)
+        losses = calibration.losses(scores, self.log_prior, labels)
+        return Verdict(float(np.average(losses, weights=weights)), losses, calibration)
 
 
 def _weighted(sample: Training, weights: Floats) -> Training:

@@ -5,11 +5,10 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import xlogy
 
 from tunbridge.classify.calibration import Calibration
 from tunbridge.classify.evidence import MOST_DEPENDENT_COLUMNS
-from tunbridge.classify.holdout import Holdout
+from tunbridge.classify.holdout import Holdout, Verdict
 from tunbridge.data.kinds import ColumnKinds
 from tunbridge.data.schema import Form
 from tunbridge.densities.base import Density
@@ -21,7 +20,7 @@ from tunbridge.densities.tabular import Histogram, Independent, Mixed
 from tunbridge.densities.training import Training
 from tunbridge.densities.unlabelled import PartlyLabelled
 from tunbridge.runtime.errors import FitWarning, warn
-from tunbridge.runtime.kernel import Floats, Ints
+from tunbridge.runtime.kernel import Ints
 from tunbridge.runtime.progress import progress_bar
 from tunbridge.runtime.threads import single_threaded_blas
 
@@ -45,12 +44,6 @@ class Candidate(NamedTuple):
     gaussian_prior: int = 2  # places on the ladders of pseudo-rows and pseudo-counts
     count_prior: int = 2
     unlabelled_weight: float = 0.0
-
-
-class Verdict(NamedTuple):
-    loss: float
-    losses: Floats
-    calibration: Calibration
 
 
 class Choice(NamedTuple):
@@ -108,10 +101,8 @@ class _Search:
         self._holdout, self._given, self._columns = holdout, given, columns
         self._seed, self._step_done = seed, step_done
         self._verdicts: dict[Candidate, Verdict] = {}
-        self._labels, self._weights = holdout.held_out_labels, holdout.held_out_weights
+        self._weights = holdout.held_out_weights
         self._unlabelled: Training | None = None
-        counts = holdout.everything.group_weights
-        self._log_prior = xlogy(1, counts / counts.sum())
 
         # Constant columns are left out of the counts, so that they change no setting.
         table = holdout.folds[0].kept.table
@@ -215,10 +206,7 @@ class _Search:
         if candidate not in self._verdicts:
             fits = (self._learned(candidate, fold.kept) for fold in self._holdout.folds)
             scores = self._holdout.scores(fit.components for fit in fits)
-            calibration = Calibration.fit(scores, self._log_prior, self._labels, self._weights)
-            losses = calibration.losses(scores, self._log_prior, self._labels)
-            loss = float(np.average(losses, weights=self._weights))
-            self._verdicts[candidate] = Verdict(loss, losses, calibration)
+            self._verdicts[candidate] = self._holdout.verdict(scores)
             self._step_done()
         return self._verdicts[candidate]
 
