@@ -168,8 +168,8 @@ class BayesClassifier(Editable):
             raise InputError(f"{type(density).__name__} learns from all its data at once: use fit.")
         source = read(X)
         declared = None if classes is None else read_classes(classes, len(classes))[0]
-        sizes = np.bincount(read_classes(y, source.n_rows)[1])
         if not self.__sklearn_is_fitted__():
+            sizes = np.bincount(read_classes(y, source.n_rows)[1])
             self._fit(source, y, None, sample_weight, declared)
             if self._is_provisional and not are_enough(sizes):
                 self._early_rows = EarlyRows.of(source, y, sample_weight).after_fit()
@@ -202,11 +202,17 @@ class BayesClassifier(Editable):
             or not fit.components.sums_out_missing
         ):
             return None
-        sizes = np.ceil(counts).astype(int)
+        drawn = self._drawn_classes(ENOUGH_OF_A_CLASS)
+        rows = aligned(read(decode(drawn.table)), fit.schema, type(self).__name__)
+        return EarlyRows.of(rows, self.classes_[drawn.labels], drawn.weights, growth=3)
+
+    def _drawn_classes(self, most: int) -> Training:
+        """Up to `most` draws from each class, which weigh as much as its rows did."""
+        counts, fit = self.class_count_, self.fit_
+        sizes = np.minimum(np.ceil(counts), most).astype(int)
         which = np.arange(len(counts), dtype=np.int32).repeat(sizes)
-        drawn = read(decode(fit.components.sample(fit.schema, which, np.random.default_rng(0))))
-        rows = aligned(drawn, fit.schema, type(self).__name__)
-        return EarlyRows.of(rows, self.classes_[which], counts[which] / sizes[which], growth=3)
+        drawn = fit.components.sample(fit.schema, which, np.random.default_rng(0))
+        return Training(drawn, which, counts[which] / sizes[which], len(counts))
 
     def _update(self, source: Source, y: Any, sample_weight: Any, known: NDArray[Any]) -> None:
         new, labels = read_classes(y, source.n_rows)

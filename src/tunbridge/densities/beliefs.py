@@ -197,9 +197,8 @@ def about_counts(seen: Counts, estimate: Any, pseudo_count: float | None) -> Bel
     if isinstance(estimate, Histograms):
         bins = about_counts(seen, estimate.bins, pseudo_count)
         return bins._replace(predictive=estimate, expected=replace(estimate, bins=bins.expected))  # type: ignore[arg-type]
-    starts: Any = getattr(estimate, "starts", np.array([0, seen.counts.shape[1]]))
     prior = estimate.probabilities.any(axis=0) * (pseudo_count or AUTO_PSEUDO_COUNT)
-    logs, divergences = dirichlet(seen.counts, prior, starts)
+    logs, divergences = dirichlet(seen.counts, prior, estimate.starts)
     chances = np.exp(logs.clip(-700)) * (prior > 0)
     return Belief(estimate, replace(estimate, probabilities=chances), 0.0, divergences)
 

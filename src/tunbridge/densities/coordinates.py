@@ -13,7 +13,7 @@ import numpy as np
 
 from tunbridge.densities.factors.correlated import CorrelatedGaussians
 from tunbridge.densities.factors.diagonal import DiagonalGaussians
-from tunbridge.densities.factors.discrete import Categoricals, Multinomials, Poissons
+from tunbridge.densities.factors.discrete import Categoricals, Multinomials, Poissons, set_totals
 from tunbridge.densities.factors.histogram import Histograms
 from tunbridge.densities.factors.student import Students
 from tunbridge.densities.mixing import Mixtures
@@ -54,28 +54,21 @@ class _Shares:
 
     def __init__(self, origin: Floats, counts: Floats, starts: Ints) -> None:
         self._origin, self._units, self.size = origin, 1 / np.sqrt(counts + 1), origin.size
-        sizes = np.diff(starts)
-        self._firsts, self._sizes = starts[:-1][sizes > 0], sizes[sizes > 0]
-
-    def _totals(self, values: Floats) -> Floats:
-        if not values.size:
-            return values
-        return np.add.reduceat(values, self._firsts, axis=-1).repeat(self._sizes, axis=-1)
+        self._starts = starts
 
     def moved(self, point: Floats) -> Floats:
         tilted = self._origin * _exp(point.reshape(self._origin.shape) * self._units)
-        return ratio(tilted, self._totals(tilted))
+        return ratio(tilted, set_totals(tilted, self._starts))
 
     def slope(self, moved: Floats, counts: Floats) -> Floats:
         counts = counts * (moved > 0)
-        return ((counts - self._totals(counts) * moved) * self._units).ravel()
+        return ((counts - set_totals(counts, self._starts) * moved) * self._units).ravel()
 
 
 class _Counted(Coordinates):
     def __init__(self, origin: Any, statistics: Any) -> None:
-        starts: Any = getattr(origin, "starts", np.array([0, origin.probabilities.shape[1]]))
         self._origin = origin
-        self._shares = _Shares(origin.probabilities, statistics.counts, starts)
+        self._shares = _Shares(origin.probabilities, statistics.counts, origin.starts)
         self.size = self._shares.size
 
     def moved(self, point: Floats) -> Any:

@@ -12,7 +12,7 @@ from tunbridge.classify.aode.lookup import Lookup
 from tunbridge.classify.aode.tables import Implications, Smoothing, Tables
 from tunbridge.data.schema import Form, Kind, Schema
 from tunbridge.data.table import Table
-from tunbridge.densities.factors.base import Rules
+from tunbridge.densities.factors.base import Rules, mark_infinite
 from tunbridge.densities.factors.bins import Bins
 from tunbridge.densities.family import ALL, Components, Family
 from tunbridge.densities.product import ProductFamily, Products, ProductStatistics
@@ -199,8 +199,8 @@ class Dependences(Components):
         slots = self.implications.resolve(self.family.slots(block))
         scores = self._lookup.log_joint(slots, self.weights)
         scores -= np.log(self.prior + (self.prior == 0))[:, None]
-        if (reals := block.part(Form.REALS)) is not None and np.isinf(reals).any():
-            scores[:, np.isinf(reals).any(axis=1)] = np.nan  # the caller names it
+        if (reals := block.part(Form.REALS)) is not None:
+            mark_infinite(reals, scores)
         return scores[chosen] + self.rest.score(self.family.rest_of(block), chosen)
 
     def log_base(self, block: Table) -> Floats | float:

@@ -170,15 +170,12 @@ class AODE(BayesClassifier):
         """Bins part only the classes that they were cut for, so new classes mean new bins."""
         if training is None or not len(self._model.family.bins.sizes):
             return super()._spliced(training, order)
-        fit, counts, schema = self.fit_, self.class_count_, training.table.schema
+        counts, schema = self.class_count_, training.table.schema
         old = self._reserve.rows(schema) if self._reserve.rate == 1 and not self.held_out_ else None
         if old is None or not np.allclose(
             np.bincount(old.labels, old.weights, len(counts)), counts
         ):
-            sizes = np.clip(np.ceil(counts), 1, _ROWS_TO_CUT).astype(int)
-            which = np.arange(len(counts), dtype=np.int32).repeat(sizes)
-            drawn = fit.components.sample(fit.schema, which, np.random.default_rng(0))
-            old = Batch.of(Training(drawn, which, (counts / sizes)[which], len(counts)), None)
+            old = Batch.of(self._drawn_classes(_ROWS_TO_CUT), None)
         new = Batch.of(replace(training, labels=training.labels + np.int32(len(counts))), None)
         places = np.full(len(counts) + training.n_groups, -1, np.int32)
         places[order] = np.arange(len(order))

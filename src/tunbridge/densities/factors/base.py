@@ -52,6 +52,12 @@ class Rules:
         return self if self.edges is None else replace(self, edges=self.edges + shift[:, None])
 
 
+def mark_infinite(values: Floats, scores: Floats) -> None:
+    """A row with an infinite cell scores NaN, by which the caller knows to name the cell."""
+    if (infinite := np.isinf(values)).any():
+        scores[:, infinite.any(axis=1)] = np.nan
+
+
 class Factor(ABC):
     """For every component, a distribution over the columns of one part of a table."""
 

@@ -24,19 +24,21 @@ AUTO_PSEUDO_COUNT = 0.5
 _IMPOSSIBLE = -1e250  # stands for log 0 in products, where 0 * -inf would be NaN
 
 
+def set_totals(values: Floats, starts: Ints) -> Floats:
+    """Each value's total over its set. Sets lie end to end along the last axis, from `starts`."""
+    sizes = np.diff(starts)
+    sums = np.add.reduceat(values, starts[:-1][sizes > 0], axis=-1) if values.size else values
+    return sums.repeat(sizes[sizes > 0], axis=-1)
+
+
 def level_probabilities(statistics: Counts, starts: Ints, pseudo_count: float | None) -> Floats:
     """Estimate distributions whose outcomes lie end to end, each beginning at its start."""
-    sizes = np.diff(starts)
-
-    def totals(array: Floats) -> Floats:
-        sums = np.add.reduceat(array, starts[:-1][sizes > 0], axis=-1) if array.size else array
-        return np.repeat(sums, sizes[sizes > 0], axis=-1)
-
     overall = statistics.counts.sum(axis=0)
     seen = overall > 0
     prior = AUTO_PSEUDO_COUNT * seen if pseudo_count is None else np.full(len(seen), pseudo_count)
     posterior = Dirichlet.trusted(prior).update(statistics).concentration
-    return ratio(posterior, totals(posterior), otherwise=ratio(overall, totals(overall)))
+    pooled = ratio(overall, set_totals(overall, starts))
+    return ratio(posterior, set_totals(posterior, starts), otherwise=pooled)
 
 
 def _logs(values: Floats, of_zero: float) -> Floats:
@@ -131,6 +133,11 @@ class Multinomials(Factor):
     @property
     def n_parameters(self) -> int:
         return len(self.probabilities) * max(self.probabilities.shape[1] - 1, 0)
+
+    @property
+    def starts(self) -> Ints:
+        """As for `Categoricals`, with all the outcomes in one set."""
+        return np.array([0, self.probabilities.shape[1]], np.int32)
 
     @cached_property
     def _log_probabilities(self) -> Floats:

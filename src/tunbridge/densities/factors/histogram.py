@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from tunbridge.data.schema import Schema
-from tunbridge.densities.factors.base import Factor, Rules
+from tunbridge.densities.factors.base import Factor, Rules, mark_infinite
 from tunbridge.densities.factors.bins import Bins
 from tunbridge.densities.factors.discrete import (
     AUTO_PSEUDO_COUNT,
@@ -58,8 +58,7 @@ class Histograms(Factor):
 
     def add_scores(self, values: Floats, chosen: slice, scores: Floats) -> None:
         self.bins.add_scores(self._cut.codes(values), chosen, scores)
-        if np.isinf(values).any():
-            scores[:, np.isinf(values).any(axis=1)] = np.nan
+        mark_infinite(values, scores)
 
     def log_base(self, values: Floats) -> Floats:
         return self._cut.log_density_within(values)

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from tunbridge.data.schema import Schema
-from tunbridge.densities.factors.base import Factor, Rules
+from tunbridge.densities.factors.base import Factor, Rules, mark_infinite
 from tunbridge.densities.factors.diagonal import DiagonalGaussians
 from tunbridge.densities.factors.scoring import add_students
 from tunbridge.dist.arrays import NUMPY
@@ -55,8 +55,7 @@ class IndependentStudents(_Predictive):
     def add_scores(self, values: Floats, chosen: slice, scores: Floats) -> None:
         means, stretches, powers, log_peaks = (term[chosen] for term in self._terms)
         add_students(values, means, stretches, powers, log_peaks, scores)
-        if np.isinf(values).any():
-            scores[:, np.isinf(values).any(axis=1)] = np.nan  # the caller names it
+        mark_infinite(values, scores)
 
     def score_columns(self, values: Floats, which: Ints) -> Floats:
         means, stretches, powers, log_peaks = (term[which] for term in self._terms)
