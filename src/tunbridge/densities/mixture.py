@@ -1,4 +1,4 @@
-"""`Mixture` and `GaussianMixture`: restarts, the choice of size, and what users ask of a fit."""
+"""`Mixture` and `GaussianMixture`: their settings, and what users ask of a fit."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -21,7 +21,7 @@ from tunbridge.densities.foreign import as_density
 from tunbridge.densities.impossible import require_possible
 from tunbridge.densities.mixing import MixtureFamily, Mixtures
 from tunbridge.densities.seeding import standard_sample
-from tunbridge.densities.selection import Sizing, Starts
+from tunbridge.densities.selection import Starts
 from tunbridge.densities.softmax import to_posterior
 from tunbridge.densities.streaming import Stream, stepped
 from tunbridge.densities.tabular import Gaussian, Independent
@@ -33,7 +33,6 @@ from tunbridge.runtime.progress import progress_bar
 from tunbridge.runtime.settings import Seed, fit_seed, non_negative, one_of, positive, whole_number
 from tunbridge.runtime.threads import single_threaded_blas
 
-MOST_AUTO_COMPONENTS = 50
 _CONCENTRATIONS = {"variational": 0.1, "dirichlet_process": 1.0}
 _ROWS_TO_CHOOSE = 20_000
 _LEAST_ROWS_A_COMPONENT = 5
@@ -154,7 +153,7 @@ class Mixture(Density):
             starts, tried = Starts(sample, seed, n_init, max_iter, step_done), families(sample)
             family, trials = replace(next(iter(tried.values())), size=least), ()
             if chooses:
-                family, trials = _chosen(starts, tried, least, size)
+                family, trials = starts.chosen(tried, least, size)
             model, statistics, n_iter, converged = family.run_em(
                 training, starts.best(family), max_iter, tol, step_done
             )
@@ -270,23 +269,6 @@ class Mixture(Density):
             return use(scores, rows)
 
         return inner.map_scores(table, finish)
-
-
-def _chosen(
-    starts: Starts, families: dict[str, MixtureFamily], least: int, most: int | None
-) -> tuple[MixtureFamily, Any]:
-    """The family and sizes of the lowest criterion, and all that was tried."""
-    sizings: dict[str, Sizing] = {}
-    for shape, family in families.items():
-        to_beat = min((sizing.lowest.sum() for sizing in sizings.values()), default=np.inf)
-        sizings[shape] = starts.sizing(family, least, most or MOST_AUTO_COMPONENTS, to_beat)
-    best = min(sizings, key=lambda shape: round(sizings[shape].lowest.sum(), 4))
-    if most is None and sizings[best].sizes.max() == MOST_AUTO_COMPONENTS:
-        warn(
-            FitWarning(f"The search stopped at {MOST_AUTO_COMPONENTS}. Set n_components for more.")
-        )
-    trials = tuple((shape, *trial) for shape in sizings for trial in sizings[shape].totals.items())
-    return replace(families[best], size=sizings[best].sizes), trials
 
 
 class GaussianMixture(Mixture):

@@ -9,8 +9,10 @@ import numpy as np
 from tunbridge.densities.em import Climb
 from tunbridge.densities.mixing import MixtureFamily, Mixtures
 from tunbridge.densities.training import Training
+from tunbridge.runtime.errors import FitWarning, warn
 from tunbridge.runtime.kernel import Floats, Ints
 
+MOST_AUTO_COMPONENTS = 50
 _PATIENCE = 3  # sizes tried beyond the best
 _HOPE = 10.0  # times the gain of the last few sizes
 _ROUGH_TOL = 1e-3  # enough to tell starts and sizes apart
@@ -37,7 +39,27 @@ class Starts:
             return family.start(self._sample, np.random.default_rng(self._seed))
         return self._best_run(family).statistics
 
-    def sizing(self, family: MixtureFamily, least: int, most: int, to_beat: float) -> Sizing:
+    def chosen(
+        self, families: dict[str, MixtureFamily], least: int, most: int | None
+    ) -> tuple[MixtureFamily, Any]:
+        """The family and sizes of the lowest criterion, and all that was tried."""
+        sizings: dict[str, Sizing] = {}
+        for shape, family in families.items():
+            to_beat = min((sizing.lowest.sum() for sizing in sizings.values()), default=np.inf)
+            sizings[shape] = self._sizing(family, least, most or MOST_AUTO_COMPONENTS, to_beat)
+        best = min(sizings, key=lambda shape: round(sizings[shape].lowest.sum(), 4))
+        if most is None and sizings[best].sizes.max() == MOST_AUTO_COMPONENTS:
+            warn(
+                FitWarning(
+                    f"The search stopped at {MOST_AUTO_COMPONENTS}. Set n_components for more."
+                )
+            )
+        trials = tuple(
+            (shape, *trial) for shape in sizings for trial in sizings[shape].totals.items()
+        )
+        return replace(families[best], size=sizings[best].sizes), trials
+
+    def _sizing(self, family: MixtureFamily, least: int, most: int, to_beat: float) -> Sizing:
         """Gives up once it is gaining too slowly to reach a total of `to_beat`."""
         rows = np.maximum(self._sample.group_weights, self._sample.group_sizes).clip(2)
         lowest, sizes = np.full(len(rows), np.inf), np.full(len(rows), least, np.int32)
