@@ -28,9 +28,10 @@ def column_evidence(
     it, averaged over one order and its reverse. That is the Shapley value when columns interact
     in pairs. `scores` are those of the whole rows, with which both orders end.
     """
-    if (terms := components.score_columns(block, ours)) is not None:
-        terms -= components.score_columns(block, theirs)
-        return terms
+    our_terms = components.score_columns(block, ours)
+    their_terms = components.score_columns(block, theirs)
+    if our_terms is not None and their_terms is not None:
+        return our_terms - their_terms
 
     schema = block.schema
     used = schema.modelled_columns

@@ -87,7 +87,7 @@ class _Average(MetaEstimatorMixin, BaseEstimator, ABC):
         self.names_, self.weights_, self.weight_draws_ = list(members), weights, draws
         self.log_scores_, self.noises_ = log_densities.mean(axis=1), noises
         if task.classes is None:
-            vars(self).pop("classes_", None)  # of an earlier fit
+            self.__dict__.pop("classes_", None)  # of an earlier fit
         else:
             self.classes_ = task.classes
 
