@@ -50,27 +50,26 @@ class Batches:
             for places in patterns:
                 if not self._add_if_cheap(places, np.inf):
                     exact = _alike(places, [*self._gaps.values()])
-                    self._groups += [(self._ready(own), own) for own in exact]
+                    needed = () if goal == "counts" else targets  # unseen ones would only add work
+                    self._groups += [(self._ready(own, needed), own) for own in exact]
 
     def _add_if_cheap(self, places: _Places, n_nodes: float) -> bool:
         try:
-            ready = self._ready(places)
+            ready = self._ready(places, self._targets)
         except TooLarge:
             return False
         cells = sum(island.cells for island in ready.solver.islands)
-        if (
-            is_cheap := ready.solver.plan.work < _WORK_OF_A_PLAN
-            and cells <= _CELLS_A_NODE * n_nodes
-        ):
+        is_cheap = ready.solver.plan.work < _WORK_OF_A_PLAN and cells <= _CELLS_A_NODE * n_nodes
+        if is_cheap:
             self._groups.append((ready, places))
         return is_cheap
 
-    def _ready(self, places: _Places) -> Ready:
+    def _ready(self, places: _Places, targets: tuple[int, ...]) -> Ready:
         every = len(places) == len(self._rows)
         n_gaps = {v: np.count_nonzero(g if every else g[places]) for v, g in self._gaps.items()}
         question = Question(
             self._goal,
-            self._targets,
+            targets,
             fixed=frozenset(v for v, count in n_gaps.items() if not count),
             weighted=frozenset(v for v, count in n_gaps.items() if 0 < count < len(places)),
             cut=frozenset(v for v, mask in self._rows.intervened.items() if mask[places[0]]),
@@ -100,9 +99,8 @@ class Batches:
         for v in question.weighted:
             cells = columns[v].take(places)
             if sizes[v]:
-                evidence.likelihoods[v] = (cells == np.arange(sizes[v])[:, None]) | (
-                    cells == MISSING
-                )
+                states = np.arange(sizes[v])[:, None]
+                evidence.likelihoods[v] = (cells == states) | (cells == MISSING)
             else:
                 evidence.values[v] = cells
         return Asked(ready, places, len(own), evidence, ready.ask(evidence))

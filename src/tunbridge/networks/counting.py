@@ -58,9 +58,14 @@ def counted(network: Factors, rows: Rows) -> NodeStatistics:
 
 
 def expected(
-    network: Factors, asked: Asked, weights: Floats, nothing: NodeStatistics
+    network: Factors,
+    asked: Asked,
+    weights: Floats,
+    telling: Mapping[int, Any],
+    nothing: NodeStatistics,
 ) -> NodeStatistics:
-    """Of one batch, with a weight for each row. `nothing` is the statistics of no rows."""
+    """Of one batch, with a weight for each row. `telling` has the rows that count for each
+    continuous node, of all batches. `nothing` is the statistics of no rows."""
     solver, answer, values = asked.ready.solver, asked.answer, asked.evidence.values
     answer.run.backward(weights)
     found = list(nothing.nodes)
@@ -74,9 +79,8 @@ def expected(
     for number, (island, solved) in enumerate(zip(solver.islands, answer.solved, strict=True)):
         shares = solver.island_chances(answer, number)
         for node in island.nodes:
-            found[node] = _expected_moments(
-                node, network.normals[node], island, solved, values, shares
-            )
+            normal, own = network.normals[node], shares * telling[node][asked.places]
+            found[node] = _expected_moments(node, normal, island, solved, values, own)
     log_likelihood = np.where(weights > 0, answer.log_joint(), 0.0) @ weights
     return NodeStatistics(float(log_likelihood), tuple(found))
 

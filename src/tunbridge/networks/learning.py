@@ -1,13 +1,14 @@
 """Parameters for a known graph: by counting, or by EM where cells are missing or nodes hidden."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
-from itertools import compress
+from functools import cache, cached_property, partial, reduce
+from itertools import compress, islice
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from tunbridge.densities.em import Climb, climb
 from tunbridge.densities.family import placed
@@ -26,6 +27,7 @@ from tunbridge.runtime.kernel import Floats
 
 Nodes = tuple[Node, ...]
 _STEPS_TO_COMPARE_STARTS = 25
+_VALUES_FOR_STARTS = 4096
 
 
 def flat_nodes(variables: Variables, dag: Dag) -> Nodes:
@@ -120,29 +122,37 @@ class Learner:
         hidden = set(compress(rows.names, never_seen(rows)))
         hidden &= {parent for node in self.first for parent in node.parents}
         if hidden and not self.priors.from_experts and earlier is None:
-            starts = (self._shaken(start, hidden, rng) for _ in range(n_init))
-            runs = [
-                em.run(own, min(max_iter, _STEPS_TO_COMPARE_STARTS), tol / 100) for own in starts
-            ]
+            starts = self._shaken(start, hidden, rng)
+            n_steps = min(max_iter, _STEPS_TO_COMPARE_STARTS)
+            runs = [em.run(own, n_steps, tol / 100) for own in islice(starts, n_init)]
             start = max(runs, key=lambda run: run.statistics.log_likelihood).model
         return em.run(start, max_iter, tol)
 
-    def _shaken(self, nodes: Nodes, hidden: set[Any], rng: np.random.Generator) -> Nodes:
+    def _shaken(self, nodes: Nodes, hidden: set[Any], rng: np.random.Generator) -> Iterator[Nodes]:
         """Random parameters about hidden nodes, whose states would otherwise stay alike."""
-        shaken = list(nodes)
-        for number in sorted(range(len(nodes)), key=lambda number: str(nodes[number].name)):
-            node = nodes[number]
-            if hidden.isdisjoint((node.name, *node.parents)):
-                continue
-            if isinstance(node, TableNode):
-                table = rng.dirichlet(np.full(len(node.states), 2.0), node.parent_sizes)
-                shaken[number] = replace(node, table=table)
-            elif isinstance(node, GaussianNode):
-                quantiles = rng.uniform(0.05, 0.95, node.sd.shape)
-                intercept = np.nanquantile(self.rows.columns[number], quantiles)
-                sd = np.full(node.sd.shape, np.sqrt(self.variances[number]))
-                shaken[number] = replace(node, intercept=intercept, sd=sd)
-        return tuple(shaken)
+        near = [v for v, node in enumerate(nodes) if hidden & {node.name, *node.parents}]
+        values = {v: _some_values(self.rows, v) for v in near if not nodes[v].states}
+        while True:
+            shaken = list(nodes)
+            for v in sorted(near, key=lambda v: str(nodes[v].name)):
+                if isinstance(node := nodes[v], TableNode):
+                    table = rng.dirichlet(np.full(len(node.states), 2.0), node.parent_sizes)
+                    shaken[v] = replace(node, table=table)
+                elif isinstance(node, GaussianNode):
+                    intercept = np.quantile(values[v], rng.uniform(0.05, 0.95, node.sd.shape))
+                    sd = np.full(node.sd.shape, np.sqrt(self.variances[v]))
+                    shaken[v] = replace(node, intercept=intercept, sd=sd)
+            yield tuple(shaken)
+
+
+def _some_values(rows: Rows, variable: int) -> Floats:
+    """Distinct ones, chosen by their hashes, so that neither order nor partitions have a say."""
+
+    def thinned(*parts: Floats) -> Floats:
+        distinct = pd.unique(np.concatenate(parts))
+        return distinct[pd.util.hash_array(distinct).argsort()[:_VALUES_FOR_STARTS]]
+
+    return rows.fold(lambda own: thinned(own.columns[variable][~own.gaps(variable)]), thinned)
 
 
 def never_seen(rows: Rows) -> Any:
@@ -155,11 +165,23 @@ def _gapped(rows: Rows) -> Any:
     return np.any([rows.gaps(variable) for variable in range(len(rows.sizes))], axis=0)
 
 
+def _telling_rows(network: Factors, rows: Rows) -> dict[int, Any]:
+    """For each continuous node, the rows that show it, or a descendant that listens to it."""
+    assert network.dag is not None
+    found: dict[int, Any] = {}
+    for node in reversed(network.normals):  # children first
+        below = (found[v] & ~rows.intervened.get(v, np.False_) for v in network.dag.children[node])
+        found[node] = reduce(operator.or_, below, ~rows.gaps(node))
+    return found
+
+
 class _EM:
     def __init__(self, learner: Learner, earlier: NodeStatistics | None) -> None:
         self._learner, self._earlier = learner, earlier and replace(earlier, log_likelihood=0.0)
         self._weight = learner.rows.fold(lambda own: own.weights.sum(), operator.add)
-        self._prepared = partial(_Expectation, learner.first, learner.memory_limit)
+        unseen = learner.rows.fold(lambda own: never_seen(own.take(_gapped(own))), operator.and_)
+        seen = tuple(np.flatnonzero(~unseen).tolist())
+        self._prepared = partial(_Expectation, learner.first, learner.memory_limit, seen)
         if type(learner.rows) is Rows:  # rows that stay here keep their plans from step to step
             self._prepared = cache(self._prepared)  # type: ignore[assignment]
 
@@ -178,13 +200,22 @@ class _EM:
 
 
 class _Expectation:
-    """Only the rows with gaps need inference. The others' statistics never change."""
+    """Only the rows with gaps need inference. The others' statistics never change.
 
-    def __init__(self, first: Nodes, memory_limit: float, rows: Rows) -> None:
+    What a row adds must not depend on the rows beside it, or partitions would change EM's path.
+    It counts for each discrete node at or above those `seen` in any row with gaps, and for each
+    continuous node at or above one of its own values.
+    """
+
+    def __init__(
+        self, first: Nodes, memory_limit: float, seen: tuple[int, ...], rows: Rows
+    ) -> None:
         network, has_gaps = Factors.of_nodes(first), _gapped(rows)
         self._gapped, self._whole = rows.take(has_gaps), rows.take(~has_gaps)
+        self._telling = _telling_rows(network, self._gapped)
         engine = Engine(network, memory_limit)
-        self._batches = Batches(engine, self._gapped, "counts", ())
+        discrete = tuple(sorted(network.relevant(seen).difference(network.normals)))
+        self._batches = Batches(engine, self._gapped, "counts", discrete)
         self._scoring = Batches(engine, self._whole, "joint", ())
         self._settled = counted(network, self._whole)
         self._nothing = counted(network, rows.take(slice(0)))
@@ -193,12 +224,11 @@ class _Expectation:
         network, totals = Factors.of_nodes(nodes), [self._settled]
 
         def of_batch(asked: Asked) -> NodeStatistics:
-            weights = self._gapped.weights[asked.places] * (
-                np.arange(len(asked.places)) < asked.n_rows
-            )
+            weights = self._gapped.weights[asked.places]
+            weights[asked.n_rows :] = 0.0
             if not (asked.answer.log_joint() > -np.inf).all():
                 raise impossible("Under the given tables, a row with missing cells")
-            return expected(network, asked, weights, self._nothing)
+            return expected(network, asked, weights, self._telling, self._nothing)
 
         def score(asked: Asked) -> float:
             weights = self._whole.weights[asked.places[: asked.n_rows]]
