@@ -158,6 +158,12 @@ def test_an_estimand_names_the_stratum_that_the_rows_lack():
         estimand.evaluate(rows.drop(columns="z"))
 
 
+def test_an_estimand_takes_blanks_for_gaps():
+    estimand = tb.BayesianNetwork([("x", "y")]).identify("y", "x")
+    rows = pd.DataFrame({"x": ["b", "b", "b", "a", " "], "y": ["no", "", "yes", "yes", "no"]})
+    assert estimand.evaluate(rows).tolist() == [0, 1, 0.5, 0.5]
+
+
 def test_a_name_stays_text_in_latex():
     latex = tb.BayesianNetwork([("a$<b>", r"\c_")]).identify(r"\c_", "a$<b>")._repr_latex_()
     assert "<" not in latex

@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 
 from tunbridge.data.source import Cells, Coded, Source, read
+from tunbridge.data.spelling import tidy
+from tunbridge.networks.queries import Queries
 from tunbridge.runtime.errors import InputError, suggestion
 from tunbridge.runtime.kernel import Floats
 
@@ -25,12 +27,12 @@ class Observations:
 
 
 def observations_of(source: Any, names: Mapping[int, Hashable]) -> Observations:
-    if hasattr(source, "query") and not isinstance(source, pd.DataFrame):
+    if isinstance(source, Queries):
         return _from_model(source, names)
     return _from_rows(read(source), names)
 
 
-def _from_model(model: Any, names: Mapping[int, Hashable]) -> Observations:
+def _from_model(model: Queries, names: Mapping[int, Hashable]) -> Observations:
     states = {}
     for node, name in names.items():
         marginal = model.query([name])
@@ -73,13 +75,14 @@ def _discrete(cells: Cells, name: Hashable) -> Coded:
             raise _continuous(f"Column {name!r}")
         as_integers = whole and values.dtype.kind == "f"  # a gap turns whole numbers into floats
         cells = Coded(codes, [int(value) if as_integers else value for value in values.tolist()])
-    if not cells.values:
+    order = [k for k, value in enumerate(cells.values) if tidy(str(value))]  # blanks are missing
+    if not order:
         raise InputError(f"Column {name!r} is empty.")
-    order = list(range(len(cells.values)))
     if not cells.declared:
         with suppress(TypeError):
             order = sorted(order, key=cells.values.__getitem__)
-    return Coded(cells.spread(np.argsort(order), -1), [cells.values[place] for place in order])
+    places = pd.Index(order).get_indexer(np.arange(len(cells.values)))
+    return Coded(cells.spread(places, -1), [cells.values[place] for place in order])
 
 
 def _continuous(what: str) -> InputError:
