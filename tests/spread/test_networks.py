@@ -56,3 +56,29 @@ def test_hidden_nodes_have_the_same_starts(rng):
     frame = lawn(16_000, rng)[["depth", "flow"]]
     network = tb.BayesianNetwork([("h", "depth")], states={"h": 2}, n_init=2, max_iter=3, tol=0)
     assert_fits_alike(network, frame, [5, 15_000])
+
+
+def test_columns_are_judged_by_all_their_rows(rng):
+    frame, row = lawn(30_000, rng), np.arange(30_000)
+    frame = frame.assign(
+        number=row,
+        flow=frame.flow.mask(row % 2 == 0),
+        dose=np.where(row == 1, 2.5, rng.integers(3, size=30_000)),
+    )
+    assert_fits_alike(tb.BayesianNetwork(EDGES), frame, [15_000])
+
+
+def test_rows_of_no_weight_bring_no_states(rng):
+    frame, network = lawn(200, rng), tb.BayesianNetwork(EDGES)
+    frame.loc[0, "rain"] = 7
+    assert_fits_alike(network, frame, [1, 100], sample_weight=np.arange(200) % 3)
+    with pytest.raises(tb.InputError, match="every sample_weight is zero"):
+        network.fit(cut(frame, [100]), sample_weight=np.zeros(200))
+
+
+def test_other_methods_gather_the_rows(rng):
+    frame = lawn(500, rng)[["rain", "wet"]]
+    estimand = tb.BayesianNetwork(EDGES).identify("wet", "rain")
+    assert estimand.evaluate(cut(frame, [99])).equals(estimand.evaluate(frame))
+    confidence = tb.BayesianNetwork().edge_confidence
+    assert confidence(cut(frame, [99]), 3).equals(confidence(frame, 3))

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import NotFittedError
 
 from tunbridge.data.kinds import ColumnKinds
+from tunbridge.data.pieces import collected
 from tunbridge.data.table import Table
 from tunbridge.densities.base import Density
 from tunbridge.densities.training import Training
@@ -289,7 +290,7 @@ class BayesianNetwork(Causes, Queries, Density):  # type: ignore[misc]
 
         count = whole_number("n_resamples", n_resamples)
         with self._fitting() as fitting:
-            variables, rows = fitting.rows(X, interventions, None)
+            variables, rows = fitting.rows(collected(X), collected(interventions), None)
             shares = edge_confidence(
                 rows, *fitting.search(variables), n_resamples=count, **fitting.search_options
             )
@@ -317,7 +318,7 @@ class BayesianNetwork(Causes, Queries, Density):  # type: ignore[misc]
     def learn(self, training: Training) -> NetworkFit:
         training.table.require_finite()
         with self._fitting() as fitting:
-            variables = fitting.variables(training.table)
+            variables = fitting.variables(training.table.schema)
             rows = rows_of(variables, source_of(training.table), training.weights, strict=True)
             groups = map(training.group_rows, range(training.n_groups))
             networks = Networks(

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from tunbridge.data.pieces import beside, is_spread
+from tunbridge.data.schema import Schema
 from tunbridge.data.source import Source, read
-from tunbridge.data.spread import Census
+from tunbridge.data.spread import Census, without_numberings
 from tunbridge.data.table import Table
 from tunbridge.densities.spread import Piece
 from tunbridge.densities.training import weighted_rows
@@ -33,7 +34,7 @@ from tunbridge.networks.graph import Dag, Edge
 from tunbridge.networks.learning import Learner, Nodes, flat_nodes, never_seen
 from tunbridge.networks.parameters import Priors
 from tunbridge.networks.rows import Rows
-from tunbridge.networks.spread import SpreadRows, with_all_states
+from tunbridge.networks.spread import SpreadRows, telling_sample, with_all_states
 from tunbridge.runtime.errors import DataNotice, FitWarning, InputError, quoted, warn
 from tunbridge.runtime.kernel import Floats
 from tunbridge.runtime.settings import fit_seed, non_negative, one_of, proportion, whole_number
@@ -142,21 +143,21 @@ class Fitting:
             raise InputError("No column is left to model. Set a column's kind with columns=.")
         return table
 
-    @property
+    @functools.cached_property
     def expert_variables(self) -> Variables:
         return Factors.of_nodes(self.experts).variables
 
-    def variables(self, table: Table) -> Variables:
+    def variables(self, schema: Schema) -> Variables:
         if self.experts:
             return self.expert_variables
-        variables = variables_of(table.schema, self._declared)
+        variables = variables_of(schema, self._declared)
         named = [name for edge in pairs_of("edges", self._settings.edges) for name in edge]
         if absent := [name for name in dict.fromkeys(named) if name not in variables.numbers]:
             raise InputError(
                 f"The edges name {quoted(absent)}, but the modelled columns are "
                 f"{quoted(variables.names, 12)}. Declare a hidden node with states={{name: [...]}}."
             )
-        present = set(map(table.schema.name, range(table.schema.width)))
+        present = set(map(schema.name, range(schema.width)))
         if idle := [name for name in self._declared if name not in present and name not in named]:
             raise InputError(f"states names {quoted(idle)}, with no column and no given edge.")
         return variables
@@ -178,10 +179,8 @@ class Fitting:
         else:
             table = self.table(source, float(weights.sum()))
             table.require_finite()
-            variables, source = (
-                in_given_order(self.variables(table), source, self._declared),
-                source_of(table),
-            )
+            variables = in_given_order(self.variables(table.schema), source, self._declared)
+            source = source_of(table)
         rows = rows_of(variables, source, weights, strict=True)
         return variables, with_interventions(rows, variables, interventions, whole.n_rows, kept)
 
@@ -198,16 +197,16 @@ class Fitting:
             beside(census.pieces, census.bounds, own, name)
             for name, own in (("interventions", interventions), ("sample_weight", sample_weight))
         )
-        pieces, variables = (
-            census.pieces.map(Piece, *columns),
-            self.rows(census.sample, None, None, known)[0],
-        )
-        if not self.experts:
-            variables = with_all_states(
-                variables, pieces, self._declared, self._labelled(variables)
-            )
-        sample = rows_of(variables, source := read(census.sample), np.ones(source.n_rows))
-        return variables, SpreadRows.of(sample, variables, pieces)
+        pieces = census.pieces.map(Piece, *columns)
+        sample = telling_sample(pieces)
+        if self.experts:
+            return self.expert_variables, SpreadRows.of(self.expert_variables, pieces)
+        if known is None:
+            schema = self.table(sample, float(sample.n_rows)).schema
+            schema = without_numberings(schema, census.numberings, self._settings.columns)
+            known = in_given_order(self.variables(schema), sample, self._declared)
+        variables = with_all_states(known, pieces, self._declared, self._labelled(known))
+        return variables, SpreadRows.of(variables, pieces)
 
     def _labelled(self, variables: Variables) -> Any:
         kinds = self._settings.columns or ()
