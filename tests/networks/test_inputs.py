@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
+from sklearn.exceptions import NotFittedError
 
 import tunbridge as tb
 
@@ -16,6 +17,28 @@ def test_an_array_needs_every_column_and_takes_no_labels(rng):
         net.predict(X[:, 1:], 0)
     with pytest.raises(tb.InputError, match="BayesClassifier"):
         net.fit(X, rng.integers(2, size=300))
+
+
+def test_one_number_names_one_variable():
+    net = tb.BayesianNetwork().add(0, ["no", "yes"], None, [0.5, 0.5])
+    assert net.add(1, [0, 1], 0, np.eye(2)).edges_ == tb.BayesianNetwork({0: 1}).edges_ == [(0, 1)]
+    assert tb.MarkovNetwork({0: 2}).add(0, [1, 3]).marginals()[0] == {0: 0.25, 1: 0.75}
+
+
+@pytest.mark.parametrize(
+    "states", [["a"], {"a": None}, {"a": []}, {"a": [0, 0]}, {"a": 0}], ids=str
+)
+def test_declared_states_are_checked(states):
+    with pytest.raises(tb.InputError, match="states"):
+        tb.MarkovNetwork(states).marginals()
+    with pytest.raises(tb.InputError, match="states"):
+        tb.BayesianNetwork(states=states).fit(pd.DataFrame({"a": [0, 1]}))
+
+
+@pytest.mark.parametrize("name", ["n_iter_", "converged_", "n_parameters_"])
+def test_an_unfitted_network_says_so(name):
+    with pytest.raises(NotFittedError):
+        getattr(tb.BayesianNetwork(), name)
 
 
 def test_the_labels_of_a_table_count(plant):

@@ -17,7 +17,7 @@ from tunbridge.densities.training import Training
 from tunbridge.networks.authoring import authored
 from tunbridge.networks.causes import Causes
 from tunbridge.networks.components import NetworkFit, Networks
-from tunbridge.networks.factors import Factors, Variables, require_sizes
+from tunbridge.networks.factors import Factors, Variables, require_sizes, several
 from tunbridge.networks.fitting import Fitting, Learned, among_edges, dag_of, pairs_of, variances_of
 from tunbridge.networks.frames import rows_of, source_of
 from tunbridge.networks.graph import Dag, Edge
@@ -123,10 +123,20 @@ class BayesianNetwork(Causes, Queries, Density):  # type: ignore[misc]
     def _nodes(self) -> Sequence[Node]:
         return self.learned_.nodes if "learned_" in vars(self) else self.nodes
 
-    def _definition(self) -> tuple[tuple[Any, ...], Callable[[], Factors]]:
-        nodes = self._nodes
-        if not nodes:
+    @property
+    def _tabled(self) -> Sequence[Node]:
+        if not self._nodes:
             raise NotFittedError("This BayesianNetwork has no tables: call fit, add or read.")
+        return self._nodes
+
+    @property
+    def _learned(self) -> Learned:
+        if "learned_" not in vars(self):
+            raise NotFittedError("This BayesianNetwork is not fitted: call fit.")
+        return self.learned_
+
+    def _definition(self) -> tuple[tuple[Any, ...], Callable[[], Factors]]:
+        nodes = self._tabled
         return (nodes,), lambda: Factors.of_nodes(nodes)
 
     def _graph(self) -> tuple[Variables, Dag, Collection[Edge]]:
@@ -137,11 +147,8 @@ class BayesianNetwork(Causes, Queries, Density):  # type: ignore[misc]
             return variables, dag, among_edges(dag, variables, self.undirected)
         network = self._engine.network
         assert network.dag is not None
-        return (
-            network.variables,
-            network.dag,
-            self.learned_.undirected if "learned_" in vars(self) else (),
-        )
+        undirected = self.learned_.undirected if "learned_" in vars(self) else ()
+        return network.variables, network.dag, undirected
 
     def _as_it_is(self) -> Any:
         return (
@@ -165,8 +172,7 @@ class BayesianNetwork(Causes, Queries, Density):  # type: ignore[misc]
         """In the format that the ending names."""
         from tunbridge.networks.formats import Contents, write_network
 
-        [nodes], _ = self._definition()
-        write_network(Contents(nodes=tuple(nodes)), path)
+        write_network(Contents(nodes=tuple(self._tabled)), path)
         if undirected := self.cpdag_.undirected:
             warn(
                 DataNotice(
@@ -198,7 +204,7 @@ class BayesianNetwork(Causes, Queries, Density):  # type: ignore[misc]
             known = {node.name: node for node in self.nodes}
         if name in known:
             raise InputError(f"There is already a node {name!r}.")
-        parents = [parents] if isinstance(parents, str) else parents
+        parents = several(parents)
         for parent in (parent for parent in parents if parent not in known):
             raise InputError(f"Add {parent!r} before its child; {suggestion(parent, list(known))}")
         own = [known[parent] for parent in parents]
@@ -234,15 +240,15 @@ class BayesianNetwork(Causes, Queries, Density):  # type: ignore[misc]
 
     @property
     def n_parameters_(self) -> int:
-        return sum(map(n_parameters, self._nodes))
+        return sum(map(n_parameters, self._tabled))
 
     @property
     def n_iter_(self) -> int:
-        return self.learned_.n_iter
+        return self._learned.n_iter
 
     @property
     def converged_(self) -> bool:
-        return self.learned_.converged
+        return self._learned.converged
 
     @contextlib.contextmanager
     def _fitting(self) -> Iterator[Fitting]:

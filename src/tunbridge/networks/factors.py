@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Integral
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -19,6 +20,7 @@ from tunbridge.networks.nodes import (
 )
 from tunbridge.runtime.errors import InputError, quoted, suggestion
 from tunbridge.runtime.kernel import Floats
+from tunbridge.runtime.settings import whole_number
 
 NO_NODE = -1
 
@@ -66,9 +68,8 @@ class Variables:
 
     def listed(self, names: Any) -> tuple[int, ...]:
         """The numbers of one name, of several, or of None."""
-        several = isinstance(names, Iterable) and not isinstance(names, str)
-        one = not several or (isinstance(names, tuple) and names in self.numbers)
-        return () if names is None else tuple(map(self.number, [names] if one else names))
+        is_one = isinstance(names, tuple) and names in self.numbers
+        return tuple(map(self.number, [names] if is_one else several(names)))
 
     @cached_property
     def _places(self) -> dict[int, tuple[dict[Any, int], LevelIndex]]:
@@ -128,10 +129,9 @@ class Factors:
         return cls(variables, tuple(sizes), tuple(factors), normals, dag)
 
     @classmethod
-    def of_potentials(
-        cls, states: Mapping[Hashable, Sequence[Any]], potentials: Sequence[Potential]
-    ) -> Self:
-        variables = Variables(tuple(states), tuple(map(tuple, states.values())))
+    def of_potentials(cls, states: Any, potentials: Sequence[Potential]) -> Self:
+        declared = declared_states(states)
+        variables = Variables(tuple(declared), tuple(declared.values()))
         sizes = tuple(map(len, variables.states))
         factors = [
             Factor(variables.listed(list(p.variables)), p.table, NO_NODE) for p in potentials
@@ -150,6 +150,27 @@ class Factors:
         if self.dag is None:
             return {NO_NODE}
         return self.dag.ancestors(nodes, set(cut)).difference(cut)
+
+
+def several(names: Any) -> tuple[Any, ...]:
+    """From one name, several, or None."""
+    if isinstance(names, Iterable) and not isinstance(names, str):
+        return tuple(names)
+    return () if names is None else (names,)
+
+
+def declared_states(states: Any) -> dict[Hashable, tuple[Any, ...]]:
+    """From a setting that gives each variable's states, or their number."""
+    if not isinstance(states, Mapping):
+        raise InputError("states must be a dictionary from variable to its list of states.")
+    found = {}
+    for name, own in states.items():
+        own = range(whole_number(f"states[{name!r}]", own)) if isinstance(own, Integral) else own
+        found[name] = tuple(own) if isinstance(own, Iterable) else ()
+        if not found[name]:
+            raise InputError(f"{name!r} needs a list of states.")
+        require_distinct(f"The states of {name!r}", found[name])
+    return found
 
 
 def require_sizes(owner: str, found: Sequence[int], wanted: Sequence[int]) -> None:

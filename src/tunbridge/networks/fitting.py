@@ -4,7 +4,6 @@ import functools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import compress
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from tunbridge.densities.training import weighted_rows
 from tunbridge.dist.membership import Labels
 from tunbridge.dist.statistics import Moments, ratio
 from tunbridge.networks.counting import NodeStatistics
-from tunbridge.networks.factors import Factors, Variables
+from tunbridge.networks.factors import Factors, Variables, declared_states, several
 from tunbridge.networks.frames import (
     in_given_order,
     learned_table,
@@ -59,9 +58,7 @@ def pairs_of(what: str, edges: Any) -> list[tuple[Hashable, Hashable]]:
     if edges is None:
         return []
     if isinstance(edges, Mapping):
-        return [
-            (a, b) for a, own in edges.items() for b in ([own] if isinstance(own, str) else own)
-        ]
+        return [(a, b) for a, own in edges.items() for b in several(own)]
     edges = edges.to_numpy().tolist() if hasattr(edges, "columns") else edges
     try:
         if not any(isinstance(edge, str) for edge in edges):
@@ -113,14 +110,7 @@ class Fitting:
         guides = settings.required, settings.forbidden, settings.max_parents
         if not is_searched and (settings.search != "auto" or any(g is not None for g in guides)):
             raise InputError("search, required, forbidden and max_parents are for edges=None.")
-        if not isinstance(settings.states, Mapping | None):
-            raise InputError("states must be a dictionary from variable to its list of states.")
-        self._declared = {
-            name: range(whole_number(f"states[{name!r}]", states))
-            if isinstance(states, Integral)
-            else states
-            for name, states in (settings.states or {}).items()
-        }
+        self._declared = declared_states({} if settings.states is None else settings.states)
         self._priors = Priors.checked(settings.prior, bool(self.experts))
         self._seed = fit_seed(settings.random_state)
 
@@ -134,10 +124,9 @@ class Fitting:
                 for n, j in each
                 if j is not None
             }
-        elif not isinstance(kinds, str):
-            kinds = dict.fromkeys(present & self._declared.keys(), "categorical") | dict(
-                kinds or {}
-            )
+        elif isinstance(kinds, Mapping | None):
+            discrete = dict.fromkeys(present & self._declared.keys(), "categorical")
+            kinds = {**discrete, **(kinds or {})}
         table = learned_table(source, kinds, weight)
         if not table.schema.parts:
             raise InputError("No column is left to model. Set a column's kind with columns=.")
@@ -240,9 +229,8 @@ class Fitting:
         pooled = functools.cache(lambda: self.updated(apart, rows, variances, (), None).nodes)
         for own in map(rows.take, groups):
             unseen = {v for v in range(len(apart)) if own.gaps(v).all() and not rows.gaps(v).all()}
-            if self._settings.edges is not None and (
-                lost := [v for v in unseen if not rows.sizes[v]]
-            ):
+            lost = [v for v in unseen if not rows.sizes[v]]
+            if lost and self._settings.edges is not None:
                 raise InputError(f"One class has no value of {rows.names[lost[0]]!r}.")
             nodes = self.learned(variables, own, variances).nodes
             if self._settings.edges is None and not self.experts:

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from sklearn.base import BaseEstimator
 
-from tunbridge.networks.factors import Factors
+from tunbridge.networks.factors import Factors, several
 from tunbridge.networks.graph import reached
 from tunbridge.networks.nodes import Potential
 from tunbridge.networks.queries import MEMORY_LIMIT, Queries
@@ -21,7 +21,7 @@ class MarkovNetwork(Queries, BaseEstimator):
     Parameters
     ----------
     states
-        The states of each variable.
+        The states of each variable, or their number.
     potentials
         Those added so far.
     memory_limit, random_state
@@ -30,7 +30,7 @@ class MarkovNetwork(Queries, BaseEstimator):
 
     def __init__(
         self,
-        states: Mapping[Hashable, Sequence[Any]],
+        states: Mapping[Hashable, Sequence[Any] | int],
         potentials: Sequence[Potential] = (),
         *,
         memory_limit: float = MEMORY_LIMIT,
@@ -46,9 +46,7 @@ class MarkovNetwork(Queries, BaseEstimator):
 
     def add(self, variables: Sequence[Hashable], table: Any) -> Self:
         """Multiply by a table of numbers, none negative, with an axis for each of `variables`."""
-        potential = Potential(
-            (variables,) if isinstance(variables, str) else tuple(variables), table
-        )
+        potential = Potential(several(variables), table)
         if unknown := [name for name in potential.variables if name not in self.states]:
             raise InputError(f"{unknown[0]!r} is not among the variables whose states were given.")
         Factors.of_potentials(
@@ -58,9 +56,8 @@ class MarkovNetwork(Queries, BaseEstimator):
         return self
 
     def _definition(self) -> tuple[tuple[Any, ...], Callable[[], Factors]]:
-        return (self.states, self.potentials), lambda: Factors.of_potentials(
-            self.states, self.potentials
-        )
+        parts = self.states, self.potentials
+        return parts, lambda: Factors.of_potentials(*parts)
 
     @property
     def log_partition_(self) -> float:
