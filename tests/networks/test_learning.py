@@ -184,3 +184,10 @@ def test_networks_come_back_with_the_same_bits(plant, tmp_path):
             assert_array_equal(copy.score_samples(frame), scores)
     assert copy.cpdag_ == learned.cpdag_
     assert_same(copy.partial_fit(frame), learned.partial_fit(frame), atol=0)
+
+
+def test_em_ends_alike_with_a_plan_for_each_pattern_of_gaps(plant, rng, monkeypatch):
+    frame = plant.sample(200, random_state=0).mask(rng.random((200, 5)) < 0.2)
+    expected = tb.BayesianNetwork(plant.edges_, tol=1e-12).fit(frame)
+    monkeypatch.setattr("tunbridge.networks.batches._WORK_OF_A_PLAN", 0)
+    assert_same(expected, clone(expected).fit(frame), atol=1e-7)
