@@ -59,8 +59,7 @@ class Forecast:
 
     def quantile(self, q: float) -> Any:
         """The least value that a step stays at or below with probability `q`."""
-        if not isinstance(q, Real) or not 0 < q < 1:
-            raise InputError(f"q must be one number between 0 and 1; got {q!r}.")
+        proportion("q", q)
         return self._by_column(lambda column: column.quantile(self._rows, q))
 
     def interval(self, level: float = 0.9) -> tuple[Any, Any]:

@@ -93,8 +93,6 @@ class OnlineFilter:
             filtered[rows], entering = done.filtered, done.leaving
         self.predicted = entering[0, : chain.size]
         self.probabilities = filtered[-1].copy() if steps.n_rows else self.probabilities
-        self.log_likelihood, self.n_steps = (
-            self.log_likelihood + gained,
-            self.n_steps + steps.n_rows,
-        )
+        self.log_likelihood += gained
+        self.n_steps += steps.n_rows
         return filtered

@@ -102,9 +102,8 @@ class Search:
     def _rank(self, run: _Run, lead: float = 0.0) -> tuple[bool, float]:
         """A collapsed state wins on likelihood, but not here. Rounding does not decide a tie."""
         by_step = run.statistics[0].log_likelihood / self._sample.n_steps
-        return self._is_collapsed(run.model), -round(
-            by_step + lead / self._sample.sequences.steps.n_rows, 7
-        )
+        by_step += lead / self._sample.sequences.steps.n_rows
+        return self._is_collapsed(run.model), -round(by_step, 7)
 
     def _is_collapsed(self, model: HiddenChains) -> bool:
         """A number of states that was asked for may be meant for the tied values."""

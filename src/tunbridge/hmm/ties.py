@@ -20,10 +20,8 @@ class Ties:
         for column in () if reals is None else reals.T:
             values, codes, counts = np.unique(column, return_inverse=True, return_counts=True)
             tied = (counts >= _LEAST_TIES) & (counts < _MOSTLY * len(column)) & ~np.isnan(values)
-            if tied.any():
-                self._codes.append(
-                    (np.cumsum(tied) * tied)[codes]
-                )  # 0 for the values that are rare
+            if tied.any():  # the values that are rare share the code 0
+                self._codes.append((np.cumsum(tied) * tied)[codes])
 
     def caught_by(self, model: HiddenChains) -> bool:
         """Whether a state is mostly one value of a column, and is left about as if by chance."""

@@ -42,19 +42,16 @@ class Networks(Components):
 
     def score(self, block: Table, chosen: slice = ALL) -> Floats:
         if block.schema.parts[0].columns.size and np.isinf(block.parts[0]).any():
-            return np.full(
-                (len(self.networks[chosen]), block.n_rows), np.nan
-            )  # the caller names it
+            # The caller names the cell.
+            return np.full((len(self.networks[chosen]), block.n_rows), np.nan)
         rows = rows_of(self.engines[0].network.variables, source_of(block), np.ones(block.n_rows))
         each = (Batches(engine, rows, "joint", ()).log_joints(1) for engine in self.engines[chosen])
         return np.hstack(list(each)).T.copy()
 
     def sample(self, schema: Schema, which: Ints, rng: np.random.Generator) -> Table:
         variables = self.engines[0].network.variables
-        counts, order = (
-            np.bincount(which, minlength=self.size),
-            which.argsort(kind="stable").argsort(),
-        )
+        counts = np.bincount(which, minlength=self.size)
+        order = which.argsort(kind="stable").argsort()
         drawn = [sample(e, Evidence(), n, rng) for e, n in zip(self.engines, counts, strict=True)]
         columns = {
             v: np.concatenate([d[v] for d in drawn])[order] for v in range(len(variables.names))

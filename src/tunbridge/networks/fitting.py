@@ -246,14 +246,10 @@ class Fitting:
         earlier: NodeStatistics | None,
     ) -> Learned:
         settings = self._settings
-        max_iter, tol = (
-            whole_number("max_iter", settings.max_iter),
-            non_negative("tol", settings.tol),
-        )
-        limit, n_init = (
-            non_negative("memory_limit", settings.memory_limit),
-            whole_number("n_init", settings.n_init),
-        )
+        max_iter = whole_number("max_iter", settings.max_iter)
+        tol = non_negative("tol", settings.tol)
+        limit = non_negative("memory_limit", settings.memory_limit)
+        n_init = whole_number("n_init", settings.n_init)
         learner = Learner(first, self._priors, rows, variances, limit, self._step_done)
         nodes, statistics, n_iter, converged = learner.learn(
             earlier, max_iter, tol, n_init, np.random.default_rng(self._seed)

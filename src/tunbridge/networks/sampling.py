@@ -1,6 +1,6 @@
 """Draws from a network: exactly for what bears on the evidence, and parents first for the rest."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from tunbridge.networks.engine import Engine
 from tunbridge.networks.evidence import Evidence
-from tunbridge.networks.factors import Factor, Factors, Normal
+from tunbridge.networks.factors import Factor, Normal
 from tunbridge.runtime.kernel import Floats, Ints
 
 Draws = dict[int, NDArray[Any]]
@@ -32,13 +32,7 @@ def sample(engine: Engine, evidence: Evidence, count: int, rng: np.random.Genera
     for variable, size in enumerate(network.sizes):
         if size == 1:
             drawn[variable] = np.zeros(count, np.int32)
-    return completed(network, drawn, set(drawn), count, rng)
-
-
-def completed(
-    network: Factors, drawn: Draws, done: Collection[int], count: int, rng: np.random.Generator
-) -> Draws:
-    """Add draws of the nodes that are not `done`, each given its parents."""
+    done = set(drawn)
     for factor in network.factors if network.dag else ():
         if factor.owner not in done:
             drawn[factor.scope[-1]] = draw_states(factor, drawn, count, rng)

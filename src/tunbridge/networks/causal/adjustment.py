@@ -10,7 +10,6 @@ from collections.abc import Collection
 from tunbridge.networks.causal.roles import require_one_role_each
 from tunbridge.networks.causal.separators import Separators
 from tunbridge.networks.graph import Dag, reached
-from tunbridge.runtime.errors import InputError
 
 
 def adjustment_sets(
@@ -22,8 +21,6 @@ def adjustment_sets(
 ) -> list[tuple[int, ...]]:
     """Minimal valid sets, smallest first: `[()]` if none is needed, and `[]` if none is valid."""
     require_one_role_each(dag, outcomes, treatments, latent)
-    if most < 1:
-        raise InputError(f"Ask for at least one adjustment set, not {most}.")
     causes, effects = frozenset(treatments), frozenset(outcomes)
     on_causal_paths = (dag.descendants(causes) & dag.ancestors(effects, cut=causes)) - causes
     parents = [

@@ -156,11 +156,9 @@ def run_steps(
         n_axes = _lay_out(steps, step, pointers, axes, sizes, grid)
         in_rows = not in_logs and n_axes > 0 and grid[3, 0] >= LANES
         count, first_outer = _list_places(grid, int(in_rows), n_axes, places)
-        a, b, c = (
-            np.int64(offsets[left, 0]),
-            np.int64(offsets[steps[step, 1], 0]),
-            np.int64(offsets[result, 0]),
-        )
+        a = np.int64(offsets[left, 0])
+        b = np.int64(offsets[steps[step, 1], 0])
+        c = np.int64(offsets[result, 0])
         while True:
             for i in range(count if in_rows else 0):
                 _along(memory, a + places[0, i], b + places[1, i], c + places[2, i], grid)
@@ -170,10 +168,8 @@ def run_steps(
                 )
             for i in range(count if in_logs else 0):
                 term = memory[0, a + places[0, i]] + memory[0, b + places[1, i]]
-                high, low = (
-                    max(term, memory[0, c + places[2, i]]),
-                    min(term, memory[0, c + places[2, i]]),
-                )
+                high = max(term, memory[0, c + places[2, i]])
+                low = min(term, memory[0, c + places[2, i]])
                 counts = kind != MAX and low > high - 40
                 memory[0, c + places[2, i]] = (
                     high + np.log1p(np.exp(low - high)) if counts else high
@@ -181,11 +177,9 @@ def run_steps(
             axis = first_outer
             while axis < n_axes and grid[4, axis] == grid[3, axis] - 1:
                 turns, grid[4, axis] = grid[4, axis], 0
-                a, b, c = (
-                    a - turns * grid[0, axis],
-                    b - turns * grid[1, axis],
-                    c - turns * grid[2, axis],
-                )
+                a -= turns * grid[0, axis]
+                b -= turns * grid[1, axis]
+                c -= turns * grid[2, axis]
                 axis += 1
             if axis == n_axes:
                 break

@@ -10,7 +10,6 @@ from tunbridge.networks.nodes import MOST_AXES, MOST_TABLE_CELLS, require_table_
 from tunbridge.networks.rows import Rows
 from tunbridge.networks.structure.sets import Families, Flags, NodeSet, dag_of
 from tunbridge.runtime.errors import InputError, quoted
-from tunbridge.runtime.settings import whole_number
 
 _MOST_NODES = 5000
 
@@ -46,8 +45,7 @@ class Rules:
         self._widths = np.maximum(rows.sizes, 1.0)
         self.most_parents = MOST_AXES - 1
         if constraints.max_parents is not None:
-            most = whole_number("max_parents", constraints.max_parents, least=0)
-            self.most_parents = min(most, self.most_parents)
+            self.most_parents = min(constraints.max_parents, self.most_parents)
 
         self.allowed = self.discrete | ~self.discrete[:, None]
         """Children by parents."""

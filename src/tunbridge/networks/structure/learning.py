@@ -92,7 +92,7 @@ def learn_structure(
     constraints: Constraints,
     seed: int,
     step_done: Callable[[], None],
-    alpha: float = 0.01,
+    alpha: float,
 ) -> Structure:
     problem = _Problem(rows, method, constraints, alpha)
     return problem.solve(problem.rows, seed, step_done)
@@ -105,7 +105,7 @@ def edge_confidence(
     seed: int,
     n_resamples: int,
     step_done: Callable[[], None],
-    alpha: float = 0.01,
+    alpha: float,
 ) -> Floats:
     """The share of bootstrap graphs with i -> j, an undirected edge counting half each way.
 

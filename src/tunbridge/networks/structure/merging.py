@@ -14,10 +14,8 @@ def merged(rows: Rows, variables: Sequence[int]) -> Rows:
         rows = rows.take(rows.weights > 0)
 
     keys, n_keys = np.zeros(len(rows), np.int64), 1
-    columns, sizes = (
-        (*rows.columns, *rows.intervened.values()),
-        rows.sizes + (2,) * len(rows.intervened),
-    )
+    columns = (*rows.columns, *rows.intervened.values())
+    sizes = rows.sizes + (2,) * len(rows.intervened)
     for column, size in zip(columns, sizes, strict=True):
         radix = size + 1 if size else len(rows)
         if n_keys * radix >= 2**63:

@@ -56,10 +56,8 @@ class _Search:
 
 
 def order_search(score: Score, seed: int, step_done: Callable[[], None]) -> list[NodeSet]:
-    search, n_kicks = (
-        _Search(score, seed),
-        max(int(_KICKS_PER_NODE * len(score.rules)), _LEAST_KICKS),
-    )
+    search = _Search(score, seed)
+    n_kicks = max(int(_KICKS_PER_NODE * len(score.rules)), _LEAST_KICKS)
     best, idle = 0.0, 0
     search.pool.widen(search.masks)
     search.settle(0)

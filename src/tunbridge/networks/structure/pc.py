@@ -127,10 +127,8 @@ def _directed(score: Score, adjacent: list[NodeSet], separators: dict[Edge, Node
 
 def _lawful_parents(score: Score, proposed: list[list[int]]) -> list[NodeSet]:
     """As many as the rules allow, the strongest first."""
-    families, offered = (
-        score.families(score.rules.required),
-        score.families([*map(node_set, proposed)]),
-    )
+    families = score.families(score.rules.required)
+    offered = score.families([*map(node_set, proposed)])
     while (fitting := score.rules.candidates(families) & offered.held).any():
         gains = np.nan_to_num(score.rounded(score.gains(families, fitting)))
         best = np.where(fitting, gains, -np.inf).argmax(axis=1, keepdims=True)

@@ -137,10 +137,8 @@ def _compare(
             row = 0.0
             for cell in range(start, start + n_states):
                 row += counts[np.uint64(state * n_cells + cell)]
-            n_terms, n_rows = (
-                _listed(terms, n_terms, row, prior * shares[state], -1.0),
-                n_rows + (row > 0),
-            )
+            n_terms = _listed(terms, n_terms, row, prior * shares[state], -1.0)
+            n_rows += row > 0
         if total > 0:
             weight, freedom = weight + total, freedom + (n_rows - 1) * (n_columns - 1)
     while n_terms % _TERMS_AT_ONCE:
