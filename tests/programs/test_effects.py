@@ -111,6 +111,19 @@ def test_only_what_is_exact_is_integrated(name):
     assert "".join(gaussian_effects(Survey(Program(program)))) == expected
 
 
+def test_effects_with_no_columns_are_left_out(density_of):
+    def program():
+        sd = tb.sample("sd", dist.HalfNormal(1))
+        a = tb.sample("a", dist.Normal(0, sd), shape=J)
+        slopes = tb.sample("slopes", dist.Normal(0, sd), shape=(J, 0))
+        normal(a[G] + (slopes[G] * Z[:, :0]).sum(axis=1))
+
+    target, evaluate = density_of(program, integrate=True)
+    direct = stats.multivariate_normal(cov=(G[:, None] == G) + np.eye(N)).logpdf(Y)
+    assert list(target.effects) == ["a"]
+    assert_allclose(evaluate([0.0])[0], direct + stats.halfnorm.logpdf(1))
+
+
 def studies(errors, y):
     mu = tb.sample("mu", dist.Normal(0, 3))
     tb.deterministic("top", (theta := tb.sample("theta", dist.Normal(mu, 0.7), shape=J)).max())

@@ -36,7 +36,7 @@ def gaussian_effects(survey: Survey) -> Effects:
     for name in survey.trace.outputs["normal"]:
         site = survey.sites[name]
         batch = site.shape[: len(site.shape) - site.event_ndim]
-        if max(batch, default=0) >= _FEWEST_GROUPS and _is_linear(survey, [name]):
+        if all(batch) and max(batch, default=0) >= _FEWEST_GROUPS and _is_linear(survey, [name]):
             by_groups[max(batch)][name] = batch.index(max(batch))
 
     def size(effects: Effects) -> int:
