@@ -192,6 +192,14 @@ def test_any_executor_gives_the_same_draws(tmp_path, monkeypatch):
         assert_array_equal(pickle.loads(pickle.dumps(found))["a"], expected["a"])
 
 
+def test_a_fit_is_repeatable_without_a_seed():
+    def fit(**seed):
+        return tb.abc(lambda p, rng: rng.normal(p["a"]), NORMAL, 1, budget=1500, **seed)["a"]
+
+    assert_array_equal(fit(), fit())
+    assert not np.array_equal(fit(), fit(random_state=1))
+
+
 def test_model_choice_against_exact_evidence():
     simulators = {"fixed": lambda _, rng: rng.normal(0, 0.5), "free": noisy}
     settings = {"budget": 40_000, "model_prior": {"fixed": 3, "free": 1}, "random_state": 0}

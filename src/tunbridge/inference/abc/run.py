@@ -75,10 +75,8 @@ def abc(
     resume
         An earlier result for the same problem, to go on from.
     """
-    started, sequential = (
-        time.perf_counter(),
-        one_of("method", method, ["smc", "rejection"]) == "smc",
-    )
+    started = time.perf_counter()
+    sequential = one_of("method", method, ["smc", "rejection"]) == "smc"
     budget, draws = whole_number("budget", budget), whole_number("draws", draws)
     epsilon = None if epsilon is None else non_negative("epsilon", epsilon)
     for name, own in (("summary", summary), ("distance", distance)):
@@ -99,7 +97,8 @@ def abc(
         "distance": "given" if distance else "adaptive" if ruler.adapts else "Euclidean",
     }
     if resume is None:
-        state = Progress.start(int(generator(random_state).integers(2**62)), len(models))
+        rng = generator(0 if random_state is None else random_state)
+        state = Progress.start(int(rng.integers(2**62)), len(models))
     else:
         state = _resumed(resume, plan, settings)
 
