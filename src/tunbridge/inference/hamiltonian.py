@@ -125,9 +125,8 @@ def _compiled(target: Target, sampler: dict[str, Any], n_chains: int) -> Chains:
     n_vectorised = n_chains * is_vectorised
     tasks = [lambda: Chains(target, transition, sampler["setting"], n_vectorised), target.prepare]
     built: list[Any] = []
-    is_portable = (
-        jax.config.jax_default_device is None
-    )  # a chosen device holds in this thread alone
+    # A chosen device holds in this thread alone.
+    is_portable = jax.config.jax_default_device is None
     with compile_time():
         for_each(operator.call, tasks, built.append, threaded=is_portable)
     return built[0]

@@ -93,10 +93,8 @@ def _trajectory_problems(posterior: Posterior) -> Iterator[str]:
         diverging = posterior.sample_stats["diverging"].astype(bool)
         current = diagnostics.get("target_accept", 0.8)
         higher = [f"target_accept={aim}, or " for aim in (0.95, 0.99) if aim > current]
-        where, advice = (
-            _whereabouts(posterior, diverging),
-            f"Try {''.join(higher[:1])}stronger priors on scales.",
-        )
+        where = _whereabouts(posterior, diverging)
+        advice = f"Try {''.join(higher[:1])}stronger priors on scales."
         if diverging.mean() > _WALLED_SHARE:
             advice += (
                 " So many may mean a wall: values that the prior allows but the data rule out "

@@ -74,10 +74,8 @@ def _call_of(
     reduced: Reduced, predictor: Linear, replaced: Any, constants: dict[Any, Array]
 ) -> Any:
     """An equation to stand for `replaced`. Its statistics are added to `constants`."""
-    unknowns, statistics = (
-        [term.unknown for term in predictor.terms],
-        jax.tree.leaves(reduced.statistics),
-    )
+    unknowns = [term.unknown for term in predictor.terms]
+    statistics = jax.tree.leaves(reduced.statistics)
     shapes = [jax.ShapeDtypeStruct(atom.aval.shape, atom.aval.dtype) for atom in unknowns]
     call = Staged.of(lambda *args: jax.jit(reduced.function)(*args), reduced.statistics, shapes)
     given = call.inputs[: len(statistics)]

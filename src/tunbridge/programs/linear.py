@@ -124,15 +124,10 @@ class Reader:
         raise NotLinear
 
     def _look_up(self, equation: Any, column: int) -> Linear:
-        table, codes, settings = (
-            equation.invars[0],
-            self.constant(equation.invars[1]),
-            equation.params,
-        )
-        shape, axes = table.aval.shape, settings["dimension_numbers"]
-        takes_rows = settings["slice_sizes"] == (1, *shape[1:]) and axes[:3] == _ROWS.get(
-            len(shape)
-        )
+        (table, index), settings = equation.invars, equation.params
+        codes, shape = self.constant(index), table.aval.shape
+        axes = settings["dimension_numbers"][:3]
+        takes_rows = settings["slice_sizes"] == (1, *shape[1:]) and axes == _ROWS.get(len(shape))
         if codes is None or codes.ndim != 2 or not takes_rows or settings["mode"] != CHECKED:
             raise NotLinear
         inside = codes.ravel().clip(0, shape[0] - 1)

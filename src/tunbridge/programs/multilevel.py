@@ -76,10 +76,8 @@ class Multilevel:
         if self._others is not None:
             moved = self._others[0].times(coefficients[..., self._n_dense :])
             pulls = [pull - own for pull, own in zip(pulls, xp.split(moved, size, -1), strict=True)]
-        columns, squares = (
-            [root[..., j] / scale for j in range(size)],
-            sums.squares.reshape(size**2, -1),
-        )
+        columns = [root[..., j] / scale for j in range(size)]
+        squares = sums.squares.reshape(size**2, -1)
 
         def cell(i: int, j: int) -> Array:
             outer = columns[i][..., None] * columns[j][..., None, :]

@@ -188,10 +188,8 @@ class Regression(BaseEstimator):
             raise InputError(
                 "predict_proba is for the families bernoulli, ordinal and categorical."
             )
-        predicting, rows = (
-            self._origin.predicting(self.posterior_),
-            self._origin.design.of(read(frame)),
-        )
+        predicting = self._origin.predicting(self.posterior_)
+        rows = self._origin.design.of(read(frame))
         return predicting.by_block(rows, len(labels), lambda x, _: predicting.chances(x).mean(1)).T
 
     def _drawn(self, frame: Any, kind: str, random_state: Seed, *summarise: Any) -> Floats:
@@ -225,10 +223,8 @@ class Regression(BaseEstimator):
 
     def score_samples(self, frame: Any) -> Floats:
         """The log predictive density of each row's response."""
-        (rows, y, trials), predicting = (
-            self._origin.observations(frame),
-            self._origin.predicting(self.posterior_),
-        )
+        rows, y, trials = self._origin.observations(frame)
+        predicting = self._origin.predicting(self.posterior_)
 
         def of_block(predictors: list[Floats], block: slice) -> Floats:
             scores = predicting.distribution(predictors, trials[block]).log_prob(y[block])
@@ -243,12 +239,9 @@ class Regression(BaseEstimator):
     def loo(self, frame: Any = None) -> Loo:
         """Leave-one-out cross-validation. A loaded model needs the `frame` of its fit again."""
         origin = copy.copy(self._origin)
-        source = (
-            None
-            if frame is None
-            else answered(parse(self.formula), origin.response.family_name, read(frame))
-        )
-        origin.seen = origin.observations(source)
+        if frame is not None:
+            frame = answered(parse(self.formula), origin.response.family_name, read(frame))
+        origin.seen = origin.observations(frame)
         if not np.array_equal(origin.seen.y, self.posterior_.observed[origin.response.name]):
             raise InputError("These are not the rows of the fit. For other rows, use score.")
         return replace(self.posterior_, origin=origin).loo()

@@ -40,10 +40,8 @@ class Expression:
 
 def answered(formula: Formula, family: str, source: Source) -> Source:
     """The rows that have a response. The others say nothing of it."""
-    own, blank = (
-        selected(source, checked(as_terms(formula.response))[1]),
-        np.zeros(source.n_rows, bool),
-    )
+    own = selected(source, checked(as_terms(formula.response))[1])
+    blank = np.zeros(source.n_rows, bool)
     gaps = {""} if FAMILIES[family].holds == "labels" else {"", *NO_VALUE}
     for cells in map(own.cells, range(own.width)):
         if isinstance(cells, Coded):

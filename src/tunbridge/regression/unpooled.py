@@ -26,10 +26,8 @@ def unpooled(
         predicting.distribution([first + shift, *others], seen.trials).log_prob(seen.y)[0]
         for shift in (-step, 0, step)
     )
-    slopes, curvatures = (
-        (above - below) / (2 * step),
-        np.maximum(2 * at - above - below, 0) / step**2,
-    )
+    slopes = (above - below) / (2 * step)
+    curvatures = np.maximum(2 * at - above - below, 0) / step**2
     n_groups = max(grouping.size, codes.max() + 1)
     sums = by_group(Z, codes, n_groups).T @ np.column_stack([Z * curvatures[:, None], slopes])
     sums = sums.reshape(size, n_groups, -1).swapaxes(0, 1)[: grouping.size]

@@ -45,9 +45,8 @@ class Regions:
 
     def distances(self, summaries: Floats, ruler: Ruler, region: int = -1) -> Floats:
         if ruler.distance is None or not len(summaries):
-            gaps = (summaries.reshape(-1, self.target.size) - self.target.ravel()) * self.weights[
-                region
-            ]
+            gaps = summaries.reshape(-1, self.target.size) - self.target.ravel()
+            gaps *= self.weights[region]
             return np.sqrt(np.einsum("ij,ij->i", gaps, gaps))
         rows, distance = summaries.reshape(-1, *self.target.shape), ruler.distance
         found = by_row(lambda own: distance(own, self.target), rows, ruler.vectorized)

@@ -42,10 +42,8 @@ class Proposal:
         return cls(free[chosen], spread[:, None] * root @ np.linalg.cholesky(covariances))
 
     def draw(self, n: int, rng: np.random.Generator) -> Floats:
-        chosen, white = (
-            rng.integers(_CENTRES, size=n),
-            rng.standard_normal((n, self.roots.shape[1])),
-        )
+        chosen = rng.integers(_CENTRES, size=n)
+        white = rng.standard_normal((n, self.roots.shape[1]))
         return self.centres[chosen] + np.einsum("nij,nj->ni", self.roots[chosen], white)
 
     def log_density(self, free: Floats) -> Floats:

@@ -22,17 +22,12 @@ def conclude(
     regions, weights = progress.regions, progress.log_weights(plan)
     log_weights = np.concatenate(weights)
     if regions is None or not len(log_weights):
-        failed = progress.n_failed == progress.n_simulations
-        raise InputError(
-            f"None of {progress.n_simulations:,} simulations "
-            + (
-                "gave finite summaries."
-                if failed
-                else "had a finite distance."
-                if plan.epsilon is None
-                else "was within epsilon. Raise it, or the budget."
-            )
-        )
+        none = f"None of {progress.n_simulations:,} simulations"
+        if progress.n_failed == progress.n_simulations:
+            raise InputError(f"{none} gave finite summaries.")
+        if plan.epsilon is None:
+            raise InputError(f"{none} had a finite distance.")
+        raise InputError(f"{none} was within epsilon. Raise it, or the budget.")
     rng, chosen = np.random.default_rng([progress.seed, 2**32]), np.arange(len(log_weights))
     if plan.sequential or len(plan.models) > 1:
         chosen = resampled(log_weights, n_draws, rng)
