@@ -71,7 +71,7 @@ def test_slopes_equal_finite_differences(kernel, n_rows, rng):
         return Conditional(kernel.at(logs[:-1]), 0.2, np.exp(logs[-1]), seen)
 
     up, down = (at(logs + step * direction).log_evidence for step in (1e-4, -1e-4))
-    assert_allclose(at(logs).slope() @ direction, (up - down) / 2e-4, rtol=1e-3)
+    assert_allclose(at(logs).slope_and_information()[0] @ direction, (up - down) / 2e-4, rtol=1e-3)
 
 
 @pytest.mark.parametrize("kernel", SMOOTH, ids=repr)

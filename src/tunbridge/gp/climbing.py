@@ -80,11 +80,12 @@ class Objective:
         chain = np.eye(len(logs), len(self._centre) + (self.noise is not None))
         if self.noise is None:
             chain[-1, -1] = 1 - _LEAST_NOISE * self.variance / fits[0].noise
-        information = chain @ sum(in_parallel(Conditional.information, fits)) @ chain.T
-        gradient = chain @ sum(in_parallel(Conditional.slope, fits)) - self._precision * (
-            logs - self._centre
+        slopes, informations = zip(
+            *in_parallel(Conditional.slope_and_information, fits), strict=True
         )
-        return gradient, information + np.diag(self._precision.clip(_LEAST_CURVATURE))
+        gradient = chain @ sum(slopes) - self._precision * (logs - self._centre)
+        of_prior = np.diag(self._precision.clip(_LEAST_CURVATURE))
+        return gradient, chain @ sum(informations) @ chain.T + of_prior
 
     def climb(
         self,

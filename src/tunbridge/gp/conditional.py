@@ -58,22 +58,28 @@ class Conditional:
         volume = np.log(np.diag(self.factor)).sum() + self.seen.size * np.log(2 * np.pi) / 2
         return float(-misfit / 2 - volume)
 
-    def slope(self) -> Floats:
-        """Of the log evidence, in the kernel's logs and the log noise. It spends the factor."""
-        weights = self.weights
-        inverse = dpotri(self.factor, overwrite_c=True)[0].T
-        del vars(self)["factor"]
-        by_noise = self.noise * self.seen.noise_shares() @ (weights**2 - np.diag(inverse))
-        return np.append(self.seen.traces(self.kernel, inverse, weights), by_noise) / 2
+    def slope_and_information(self) -> tuple[Floats, Floats]:
+        """Of the log evidence, in the kernel's logs and the log noise. It spends the factor.
 
-    def information(self) -> Floats:
-        """The mean of the observed and expected information, in the same parameters. It needs no
-        product of two large matrices."""
-        by_noise = self.noise * self.seen.noise_shares() * self.weights
-        white = self.whitened(
-            np.column_stack([self.seen.pulls(self.kernel, self.weights), by_noise])
-        )
-        return white.T @ white / 2
+        The information is the mean of the observed and the expected, which needs no product of two
+        large matrices.
+        """
+        seen, weights, noises = self.seen, self.weights, self.noise * self.seen.noise_shares()
+
+        def information_from(pulls: Floats) -> Floats:
+            white = self.whitened(np.column_stack([pulls, noises * weights]))
+            return white.T @ white / 2
+
+        if seen.gradients is None:
+            information = information_from(seen.pulls(self.kernel, weights))
+            inverse = dpotri(self.factor, overwrite_c=True)[0].T
+            traces = seen.traces(self.kernel, inverse, weights)
+        else:
+            inverse = dpotri(self.factor)[0].T
+            pulls, traces = seen.by_differences(self.kernel, inverse, weights)
+            information = information_from(pulls)
+        del vars(self)["factor"]
+        return np.append(traces, noises @ (weights**2 - np.diag(inverse))) / 2, information
 
     def _blocks(self, rows: Floats) -> list[slice]:
         depth = 1 if self.seen.gradients is None else rows.shape[1] ** 2
@@ -106,9 +112,8 @@ class Conditional:
     def joint(self, rows: Floats) -> tuple[Floats, Floats]:
         covariances = self.covariances(rows)
         white = self.whitened(covariances.T)
-        return self.mean + covariances @ self.weights, self.kernel.between(
-            rows, rows
-        ) - white.T @ white
+        prior = self.kernel.between(rows, rows)
+        return self.mean + covariances @ self.weights, prior - white.T @ white
 
     def gradients(self, rows: Floats) -> Floats:
         """Of the mean, rows by columns."""

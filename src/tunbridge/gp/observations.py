@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -48,7 +49,7 @@ class Observations:
             gradients = np.vstack([gradients, np.full(X[len(gradients) :].shape, np.nan)])
         return cls(X, y, noises, gradients)
 
-    @property
+    @cached_property
     def _sloped(self) -> Any:
         return ~np.isnan(self.gradients).ravel()
 
@@ -106,38 +107,39 @@ class Observations:
         both = jet.by_both.transpose(0, 2, 1, 3).reshape(*rows.shape, self.X.size)
         return np.concatenate([of_values, both[:, :, self._sloped]], axis=2)
 
-    def _differences(self, kernel: Kernel) -> Any:
-        """Slopes in the parameters would take each kernel's third derivatives."""
-        for step in _STEP * np.eye(len(kernel.logs)):
-            up, down = (self.gram(kernel.at(kernel.logs + own)) for own in (step, -step))
-            yield (up - down) / (2 * _STEP)
+    def pulls(self, kernel: Kernel, vector: Floats) -> Floats:
+        """Values by learned parameters: dK @ vector."""
+        blocks = row_blocks(len(vector), len(vector))
+        return np.vstack(
+            in_parallel(lambda r: kernel.slopes(self.X[r], self.X, 1.0, vector), blocks)
+        )
 
     def traces(self, kernel: Kernel, lower: Floats, vector: Floats) -> Floats:
         """For each learned parameter, the sum of dK times W = outer(vector) less a symmetric
         matrix, of which `lower` holds the lower triangle."""
 
-        def weights(rows: slice) -> Floats:
-            found = 2 * (np.outer(vector[rows], vector[: rows.stop]) - lower[rows, : rows.stop])
-            found[:, rows] = np.tril(found[:, rows])
-            found[:, rows][np.diag_indices(len(found))] /= 2
-            return found
-
-        if self.gradients is not None:
-            whole = weights(slice(0, len(vector)))
-            return np.array([(slope * whole).sum() for slope in self._differences(kernel)])
-
         def of_block(rows: slice) -> Floats:
-            before = self.X[: rows.stop]
-            return kernel.slopes(self.X[rows], before, weights(rows), np.ones(len(before))).sum(0)
+            before, weights = self.X[: rows.stop], _folded(lower, vector, rows)
+            return kernel.slopes(self.X[rows], before, weights, np.ones(len(before))).sum(0)
 
         return np.sum(in_parallel(of_block, row_blocks(*lower.shape)[::-1]), axis=0)
 
-    def pulls(self, kernel: Kernel, vector: Floats) -> Floats:
-        """Observations by learned parameters: dK @ vector."""
-        if self.gradients is not None:
-            each = [slope @ vector for slope in self._differences(kernel)]
-            return np.reshape(each, (-1, len(vector))).T
-        blocks = row_blocks(len(vector), len(vector))
-        return np.vstack(
-            in_parallel(lambda r: kernel.slopes(self.X[r], self.X, 1.0, vector), blocks)
-        )
+    def by_differences(
+        self, kernel: Kernel, lower: Floats, vector: Floats
+    ) -> tuple[Floats, Floats]:
+        """`pulls` and `traces` with gradients, where exact ones would take third derivatives."""
+        logs, weights = kernel.logs, _folded(lower, vector, slice(0, len(vector)))
+        pulls, traces = np.empty((len(vector), len(logs))), np.empty(len(logs))
+        for place, step in enumerate(_STEP * np.eye(len(logs))):
+            up, down = (self.gram(kernel.at(logs + own)) for own in (step, -step))
+            slope = (up - down) / (2 * _STEP)
+            pulls[:, place], traces[place] = slope @ vector, (slope * weights).sum()
+        return pulls, traces
+
+
+def _folded(lower: Floats, vector: Floats, rows: slice) -> Floats:
+    """These rows of W, with its upper triangle added onto its lower."""
+    found = 2 * (np.outer(vector[rows], vector[: rows.stop]) - lower[rows, : rows.stop])
+    found[:, rows] = np.tril(found[:, rows])
+    found[:, rows][np.diag_indices(len(found))] /= 2
+    return found
