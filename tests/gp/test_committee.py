@@ -106,3 +106,15 @@ def test_a_new_label_is_refused_in_a_batch_and_uncertain_in_a_prediction(rng, tm
     assert model.predict(X, True)[1].max() < 0.1 < model.predict(X.assign(site="c"), True)[1].min()
     with pytest.raises(tb.InputError, match="'site' has a label that the first batch lacked"):
         model.partial_fit(X.assign(site="c"), y)
+
+
+def test_anchored_predictions_follow_new_anchors_and_new_rows(rng):
+    (X, y), kernel = surface(rng, 60), k.Linear(1, 1, centre=0.0)
+    model = tb.CommitteeMachine(
+        kernel, 0.1, 0, rule="tresp", expert_size=10, anchors=X[:1], optimize=False
+    )
+    model.fit(X[:40], y[:40]).predict(X)
+    assert_allclose(
+        model.set_params(anchors=X[:5]).predict(X), fixed(kernel, X[:40], y[:40]).predict(X)
+    )
+    assert_allclose(model.partial_fit(X[40:], y[40:]).predict(X), fixed(kernel, X, y).predict(X))

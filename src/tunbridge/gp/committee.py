@@ -17,7 +17,7 @@ from tunbridge.gp.kernels import Kernel
 from tunbridge.gp.observations import Observations
 from tunbridge.gp.panel import Panel
 from tunbridge.gp.regressor import GPRegressor
-from tunbridge.gp.rules import RULES, Belief, jointly, pointwise
+from tunbridge.gp.rules import RULES, Belief, Block, jointly, pointwise
 from tunbridge.runtime.errors import InputError
 from tunbridge.runtime.kernel import Floats
 from tunbridge.runtime.settings import Seed, fit_seed, one_of, whole_number
@@ -54,6 +54,11 @@ class Experts:
         shared, *others = self.members
         return [replace(own, seen=Observations.joined([shared.seen, own.seen])) for own in others]
 
+    @cached_property
+    def _blocks(self) -> dict[bytes, Block]:
+        """The experts as joined at the last anchors that were used."""
+        return {}
+
     def each(self, augmented: bool = False) -> Iterator[Conditional]:
         room = _MOST_KEPT_CELLS
         for expert in self._augmented if augmented else self.members:
@@ -74,6 +79,15 @@ class Experts:
         base = belief(first) if rule == "generalised" else base
         means, variances = pointwise(map(belief, self.each(rule == "generalised")), base, rule)
         return first.mean + means, np.maximum(variances - noise, 0.0)
+
+    def moments_from(self, anchors: Floats, rows: Floats) -> Belief:
+        first, key = self.members[0], anchors.tobytes()
+        if (block := self._blocks.get(key)) is None:
+            self._blocks.clear()
+            block = self._blocks[key] = jointly(self.each(), anchors, first.kernel(anchors))
+        white = first.kernel(rows, anchors) @ block.whitener
+        explained = (white * (white - white @ block.covariance)).sum(axis=1)
+        return first.mean + white @ block.mean, (first.kernel.diagonal(rows) - explained).clip(0)
 
 
 class CommitteeMachine(ProcessRegressor):
@@ -130,10 +144,8 @@ class CommitteeMachine(ProcessRegressor):
         return self._fit(inputs, self._observed(rows, y, noise))
 
     def _fit(self, inputs: Inputs, seen: Observations) -> Self:
-        size, rng = (
-            whole_number("expert_size", self.expert_size),
-            np.random.default_rng(fit_seed(self.random_state)),
-        )
+        size = whole_number("expert_size", self.expert_size)
+        rng = np.random.default_rng(fit_seed(self.random_state))
         shares = one_of("rule", self.rule, RULES) == "generalised"
         if self.anchors is not None and self.rule != "tresp":
             raise InputError("anchors are for rule='tresp'.")
@@ -148,16 +160,14 @@ class CommitteeMachine(ProcessRegressor):
 
         scales = self._scales(seen)
         kernel, noise = self._learned(inputs, seen, scales, some)
-        groups = [seen.take(slice(size))] * shares + _grouped(
-            seen.take(slice(size * shares, None)), kernel, size
-        )
-        self.experts_ = Experts(tuple(Conditional(kernel, scales[0], noise, own) for own in groups))
-        self.inputs_, self.kernel_, self.noise_, self.n_learned_ = (
-            inputs,
-            kernel,
-            noise,
-            len(seen.y),
-        )
+        shared = [seen.take(slice(size))] if shares else []
+        groups = shared + _grouped(seen.take(slice(size * shares, None)), kernel, size)
+        return self._seat(inputs, [Conditional(kernel, scales[0], noise, own) for own in groups])
+
+    def _seat(self, inputs: Inputs, members: Sequence[Conditional]) -> Self:
+        self.inputs_, self.experts_ = inputs, Experts(tuple(members))
+        self.kernel_, self.noise_ = members[0].kernel, members[0].noise
+        self.n_learned_ = sum(own.seen.size for own in members)
         return self
 
     def partial_fit(self, X: Any, y: Any, noise: Any = None) -> Self:
@@ -192,13 +202,7 @@ class CommitteeMachine(ProcessRegressor):
     def _moments(self, rows: Floats) -> Belief:
         if self.anchors is None:
             return self.experts_.moments(rows, one_of("rule", self.rule, RULES))
-        anchors = self._anchor_rows(self.inputs_)
-        whitener, mean, covariance = jointly(self.experts_.each(), anchors, self.kernel_(anchors))
-        white = self.kernel_(rows, anchors) @ whitener
-        explained = (white * (white - white @ covariance)).sum(axis=1)
-        return self.experts_.members[0].mean + white @ mean, (
-            self.kernel_.diagonal(rows) - explained
-        ).clip(0)
+        return self.experts_.moments_from(self._anchor_rows(self.inputs_), rows)
 
     def _joint(self, rows: Floats) -> tuple[Floats, Floats]:
         prior = self.kernel_(rows)
@@ -232,14 +236,7 @@ class CommitteeMachine(ProcessRegressor):
         merged = cls(
             first.kernel, first.noise, first.mean, rule=rule, anchors=anchors, optimize=False
         )
-        merged.experts_ = Experts(tuple(own.process_ for own in estimators))
-        merged.inputs_, merged.kernel_, merged.noise_ = (
-            estimators[0].inputs_,
-            first.kernel,
-            first.noise,
-        )
-        merged.n_learned_ = sum(own.process_.seen.size for own in estimators)
-        return merged
+        return merged._seat(estimators[0].inputs_, [own.process_ for own in estimators])
 
 
 def _grouped(seen: Observations, kernel: Kernel, size: int) -> list[Observations]:

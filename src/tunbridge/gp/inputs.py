@@ -40,16 +40,15 @@ class Inputs:
         return self._matrix(table)
 
     def _matrix(self, table: Table) -> Floats:
-        schema, X = self.terms.schema, self.terms.matrix(table, slice(None))[:, 1:]
+        schema, X = self.terms.schema, np.zeros((table.n_rows, len(self.terms.centres) - 1))
         if (numbers := table.part(Form.REALS)) is not None:
             dated = schema.kinds[schema.parts[0].columns] == Kind.DATE
             X[:, : len(dated)] = numbers[:] / np.where(dated, _SECONDS_A_DAY, 1)
         if (codes := table.part(Form.CODES)) is not None:
             # A label that was never seen has no column, and so is unlike all the others.
             labels, (rows, places) = X[:, self.terms.n_numbers :], np.nonzero(codes)
-            labels[:] = 0.0
             labels[rows, schema.level_starts[places] + codes[rows, places] - 1] = 0.5**0.5
-        return np.ascontiguousarray(X)
+        return X
 
     @property
     def owners(self) -> list[int]:

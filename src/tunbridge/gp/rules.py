@@ -1,6 +1,7 @@
 """Ways of joining experts' beliefs about a function. Means are measured from the prior's."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
@@ -29,13 +30,18 @@ def pointwise(beliefs: Iterable[Belief], base: Belief, rule: str) -> Belief:
     return pull / precision, 1 / precision
 
 
-def jointly(
-    experts: Iterable[Conditional], rows: Floats, prior: Floats
-) -> tuple[Floats, Floats, Floats]:
+class Block(NamedTuple):
+    """A matrix that whitens the function at some rows, and the belief about the whitened values."""
+
+    whitener: Floats
+    mean: Floats
+    covariance: Floats
+
+
+def jointly(experts: Iterable[Conditional], rows: Floats, prior: Floats) -> Block:
     """Tresp's rule on a block of rows whose prior covariance is `prior`.
 
-    Returns a matrix that whitens the function at these rows, and the whitened values' mean and
-    covariance. Whitening drops what the rows repeat, so equal rows do no harm.
+    Whitening drops what the rows repeat, so equal rows do no harm.
     """
     variances, axes = np.linalg.eigh(prior)
     kept = variances > 1e-11 * variances.max(initial=0.0)
@@ -48,4 +54,4 @@ def jointly(
         own = directions / left.clip(1e-12) @ directions.T
         precision, pull = precision + own - identity, pull + own @ (expert.weights @ seen)
     covariance = cho_solve(cho_factor(precision), identity) if len(identity) else identity
-    return whitener, covariance @ pull, covariance
+    return Block(whitener, covariance @ pull, covariance)
