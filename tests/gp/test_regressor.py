@@ -248,3 +248,8 @@ def test_bad_input_is_named_and_loses_nothing(call, message, wavy):
 )
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)
+
+
+def test_a_kernel_refuses_rows_of_two_widths():
+    with pytest.raises(tb.InputError, match="A has 1 columns, but B has 2"):
+        tb.kernels.RBF()(np.arange(3.0), np.eye(2))

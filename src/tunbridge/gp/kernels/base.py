@@ -47,7 +47,10 @@ class Kernel(ABC):
     def __call__(self, A: Any, B: Any = None) -> Array:
         """The covariances of the rows of `A` with those of `B`. A vector is one column."""
         A = _as_rows(A)
-        return self.between(A, A if B is None else _as_rows(B))
+        B = A if B is None else _as_rows(B)
+        if A.shape[1] != B.shape[1]:
+            raise InputError(f"A has {A.shape[1]} columns, but B has {B.shape[1]}.")
+        return self.between(A, B)
 
     def __add__(self, other: Any) -> "Kernel":
         return Sum(self, other if isinstance(other, Kernel) else Constant(other))
