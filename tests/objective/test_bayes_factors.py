@@ -159,3 +159,23 @@ def test_a_huge_effect_on_the_wrong_side_leaves_finite_evidence():
 def test_differences_that_vary_only_by_rounding():
     with pytest.raises(tb.InputError, match="do not vary"):
         t_test([0.3, 1.3, 2.3], [0.2, 1.2, 2.2], paired=True)
+
+
+@pytest.mark.parametrize("method", ["jzs", "fractional", "intrinsic"])
+def test_no_unit_is_too_large_or_too_small(method):
+    def logs(unit):
+        tests = (
+            t_test(unit * SECOND, method=method),
+            t_test(unit * SECOND, unit * FIRST, method=method),
+            regression_test(FIRST[:, None], min(unit, 1e140) * SECOND, method=method),
+        )
+        return [test.log_bayes_factor for test in tests]
+
+    assert_allclose([logs(1e-200), logs(1e200)], [logs(1.0)] * 2)
+
+
+def test_each_sample_is_held_to_its_own_rounding():
+    far = [1e20] * 3
+    assert t_test(far, FIRST).statistic == -t_test(FIRST, far).statistic
+    with pytest.raises(tb.InputError, match="do not vary"):
+        t_test([0, 0], [0.1 + 0.2, 0.3])

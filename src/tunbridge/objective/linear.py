@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import norm  # unlike NumPy's, it scales before it squares
 from scipy.special import gammaln, logsumexp
 
 from tunbridge.dist import StudentT
@@ -37,22 +38,23 @@ def t_test(
     train a flat prior on part of the data, and can take a known standard deviation `sigma`.
     """
     method, sign = one_of("method", method, _METHODS), one_of("alternative", alternative, [*SIDES])
-    first, second = _sample(x, "x") - finite("mean", mean), None if y is None else _sample(y, "y")
-    rounding = 4 * np.spacing(np.abs(np.nan_to_num(first)).max(initial=0))
+    samples = [_sample(x, "x") - finite("mean", mean), *([] if y is None else [_sample(y, "y")])]
+    largest = [np.nanmax(np.abs(own), initial=0) for own in samples]
     if paired:
-        if second is None or len(second) != len(first):
+        if y is None or len(samples[0]) != len(samples[1]):
             raise InputError("A paired test needs x and y of one length.")
-        first, second = first - second, None
-    groups = [own[~np.isnan(own)] for own in (first, second) if own is not None]
+        samples, largest = [samples[0] - samples[1]], [max(largest)]
+    groups = [own[~np.isnan(own)] for own in samples]
     values, sizes = np.concatenate(groups), [len(own) for own in groups]
     if min(sizes) < 1 or len(values) <= len(groups):
         raise InputError(f"There are too few values for a t-test: {quoted(sizes)}.")
     freedom, n = len(values) - len(groups), 1 / sum(1 / size for size in sizes)
-    scatter = sum(((own - own.mean()) ** 2).sum() for own in groups)
-    if sigma is None and max(map(np.ptp, groups)) <= rounding:
+    varies = (np.ptp(own) > 4 * np.spacing(size) for own, size in zip(groups, largest, strict=True))
+    if sigma is None and not any(varies):
         raise InputError("The values do not vary, so no effect can be standardised.")
-    effect = groups[0].mean() - (groups[1].mean() if second is not None else 0)
-    spread = math.sqrt(scatter / freedom) if sigma is None else positive("sigma", sigma)
+    effect = groups[0].mean() - (groups[1].mean() if len(groups) > 1 else 0)
+    residuals = np.concatenate([own - own.mean() for own in groups])
+    spread = norm(residuals) / math.sqrt(freedom) if sigma is None else positive("sigma", sigma)
     t = effect * math.sqrt(n) / spread
 
     if method == "jzs":
@@ -71,7 +73,7 @@ def t_test(
     else:
         design = np.ones((len(values), len(groups)))
         design[sizes[0] :, -1] = 0
-        values = values - (values.mean() if second is not None else 0)
+        values = values - (values.mean() if len(groups) > 1 else 0)
         log = _trained(design, len(groups) - 1, values / spread, method, sigma is not None)
     subject = "mean" if y is None else "difference"
     return BayesFactor(
@@ -100,8 +102,9 @@ def regression_test(
     table = learned_table(source, None, n, needs_columns=True)
     terms, names = Terms.of(table, np.ones(n)), [source.name(j) for j in range(source.width)]
     null = [] if null is None else [null] if np.isscalar(null) else list(null)
-    for name in (name for name in null if name not in names):
-        raise InputError(f"null names the column {name!r}; {suggestion(name, names)}")
+    for name in null:
+        if name not in names:
+            raise InputError(f"null names the column {name!r}; {suggestion(name, names)}")
     matrix, named = terms.matrix(table, slice(None)), terms.named()
     kept = [0, *(term.place for term in named if names[term.column] in null)]
     small = _basis(matrix[:, kept], np.empty((n, 0)))
@@ -112,7 +115,8 @@ def regression_test(
     if n <= n_full or not np.ptp(values):
         raise InputError(f"A test of {n_full} terms needs more rows than that, and y must vary.")
 
-    values = (values - values.mean()) / values.std()
+    values = values - values.mean()
+    values /= norm(values) / math.sqrt(n)
     left = [max(_fits(design[:, :k], values)[0] / n, LEAST_UNEXPLAINED) for k in (n_null, n_full)]
     if method == "jzs":
         prior = GPrior.zellner_siow(n, n_full, positive("scale", scale))
