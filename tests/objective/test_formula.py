@@ -23,6 +23,7 @@ forms = pytest.mark.parametrize("form", ["pointwise", "integral"])
         (dist.Beta(2, 3), [4, 0], {"trials": [9, 2]}, lambda p: dist.Binomial([9, 2], p)),
         (dist.Gamma(2, 3), [4, 0], {"exposure": [2, 0.5]}, lambda r: dist.Poisson([2 * r, r / 2])),
         (dist.Gamma(2, 3), [0.4, 2], {"likelihood": "exponential"}, dist.Exponential),
+        (dist.Gamma(2, 3), [0, 0], {"likelihood": "exponential"}, dist.Exponential),
         (dist.Normal(1, 2), [0.4, 3], {"sigma": 0.7}, lambda mean: dist.Normal(mean, 0.7)),
     ],
 )

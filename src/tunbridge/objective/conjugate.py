@@ -10,7 +10,6 @@ from tunbridge import dist
 from tunbridge.dist.arrays import NUMPY
 from tunbridge.dist.factorials import log_choose
 from tunbridge.dist.membership import row_weights
-from tunbridge.dist.statistics import ratio
 from tunbridge.runtime.errors import InputError
 from tunbridge.runtime.kernel import Floats
 from tunbridge.runtime.settings import one_of, positive
@@ -132,8 +131,7 @@ def update(
     if sigma is not None:
         posterior, log = _known_spread(prior, values, weights, positive("sigma", sigma))
         return Update(posterior, likelihood, sigma, log)
-    statistics, base = _summary(prior, likelihood, values, weights, trials, exposure)
-    posterior = prior.update(statistics)
+    posterior, base = _updated(prior, likelihood, values, weights, trials, exposure)
     if not _is_proper(prior):
         return Update(posterior, likelihood, None, None)
     log = posterior.log_normaliser() - prior.log_normaliser() + base
@@ -159,25 +157,26 @@ class _Rows(NamedTuple):
         )
 
 
-def _summary(
+def _updated(
     prior: Any, likelihood: str, values: Floats, weights: Any, trials: Any, exposure: Any
 ) -> tuple[Any, float]:
-    """The statistics, and the part of the log likelihood that holds no parameter."""
+    """The posterior, and the part of the log likelihood that holds no parameter."""
     family: Any
     if likelihood == "binomial":
         family = dist.Binomial(1 if trials is None else trials, 0.5)
         y, w, n = _Rows.of(family, values, weights, family.total_count)
-        return dist.Counts(np.array([w @ (n - y), w @ y])), w @ log_choose(NUMPY, n, y)
+        counts = dist.Counts(np.array([w @ (n - y), w @ y]))
+        return prior.update(counts), w @ log_choose(NUMPY, n, y)
     if likelihood == "exponential":
         y, w, _ = _Rows.of(dist.Exponential(), values, weights, 1.0)
-        return dist.Moments(w @ y, ratio(w.sum(), w @ y), np.zeros(())), 0.0
+        return dist.Gamma(prior.concentration + w.sum(), prior.rate + w @ y), 0.0
     if likelihood == "poisson":
         family = dist.Poisson(1.0)
         y, w, time = _Rows.of(family, values, weights, 1.0 if exposure is None else exposure)
         if not dist.support.positive.contains(time).all():
             raise InputError("exposure must be positive.")
         base = family.log_base(y, w) + w @ xlogy(y, time)
-        return dist.Moments(w @ time, ratio(w @ y, w @ time), np.zeros(())), base
+        return dist.Gamma(prior.concentration + w @ y, prior.rate + w @ time), base
     if isinstance(prior, dist.Dirichlet):
         even = np.zeros(prior.event_shape)
         totals = np.nansum(values, axis=-1).clip(0).round()
@@ -187,7 +186,7 @@ def _summary(
         family = dist.MultivariateNormal(prior.loc, np.eye(len(prior.loc)))
     else:
         family = dist.Normal()
-    return family.statistics(values, weights), family.log_base(values, weights)
+    return prior.update(family.statistics(values, weights)), family.log_base(values, weights)
 
 
 def _known_spread(prior: Any, values: Floats, weights: Any, sigma: float) -> tuple[Any, float]:
