@@ -1,6 +1,7 @@
 """Bayes' formula, and its inverse."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import integrate, stats
@@ -89,6 +90,23 @@ def test_tables_give_back_their_joint(form, rng):
         assert_allclose([*found.x, *found.y], [*joint.sum(axis=1), *joint.sum(axis=0)])
     with pytest.raises(tb.InputError, match="incompatible"):
         inverse_bayes(of_x.T, of_y[::-1], form=form)
+
+
+def test_frames_are_matched_by_their_labels():
+    joint = pd.DataFrame([[0.1, 0.2, 0.1], [0.3, 0.05, 0.25]], ["ill", "well"], [7, 8, 9])
+    of_x, of_y = joint / joint.sum(), joint.div(joint.sum(axis=1), axis=0)
+    for tables in (
+        (of_x.T, of_y.iloc[::-1, [1, 2, 0]]),
+        (of_x, of_y.iloc[::-1].T),
+        (of_x.to_numpy(), of_y),
+    ):
+        found = inverse_bayes(*tables)
+        assert_allclose(found.joint, joint)
+        assert [*found.x_values, *found.y_values] == ["ill", "well", 7, 8, 9]
+    with pytest.raises(tb.InputError, match="x is 'ill', 'well' in x_given_y, but 'sick'"):
+        inverse_bayes(of_x, of_y.rename({"ill": "sick"}))
+    with pytest.raises(tb.InputError, match=r"incompatible.*At x = (ill|well), y = [789],"):
+        inverse_bayes(of_x, of_y.set_axis(["well", "ill"]))
 
 
 def test_impossible_pairs():

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 from scipy.special import logsumexp
 
 from tunbridge.dist.base import Distribution
 from tunbridge.objective.tabulated import as_grid, spacings
-from tunbridge.runtime.errors import InputError
+from tunbridge.runtime.errors import InputError, quoted
 from tunbridge.runtime.kernel import Floats
 from tunbridge.runtime.settings import one_of, positive
 
@@ -24,12 +26,12 @@ class Marginals:
     x: Floats
     y: Floats
     joint: Floats  # x by y
-    x_values: Floats
-    y_values: Floats
+    x_values: NDArray[Any]
+    y_values: NDArray[Any]
 
 
 class _Axis(NamedTuple):
-    values: Floats
+    values: NDArray[Any]
     widths: Floats
 
 
@@ -46,6 +48,7 @@ def inverse_bayes(
 
     Each conditional is a table with a row for each given value, or a function from that value to
     a distribution. Functions need the points `x` and `y`, unless their values are finitely many.
+    Two pandas frames are matched by their labels.
     "pointwise" is `p(x) ~ p(x|y0) / p(y0|x)`, and "integral" is `1 / sum(p(y|x) / p(x|y) dy)`.
     `tol` is how far the probabilities that the result implies may differ from the given ones.
     """
@@ -54,12 +57,9 @@ def inverse_bayes(
         xs, ys = _axes(x_given_y, y_given_x, x, y)
         of_x, of_y = _evaluated(x_given_y, ys, xs, "x").T, _evaluated(y_given_x, xs, ys, "y")
     else:
-        of_x, of_y = _table(x_given_y, "x_given_y").T, _table(y_given_x, "y_given_x")
-        if of_x.shape != of_y.shape:
-            raise InputError(
-                f"x and y have {of_x.shape} values in x_given_y, but {of_y.shape} in y_given_x."
-            )
-        xs, ys = (_Axis(np.arange(n, dtype=float), np.ones(n)) for n in of_x.shape)
+        xs, ys, of_x, of_y = _matched(
+            _table(x_given_y, "x_given_y").T, _table(y_given_x, "y_given_x")
+        )
 
     # Both are x by y. A value that is impossible under every condition has no say.
     live = np.outer(np.isfinite(of_x).any(axis=1), np.isfinite(of_y).any(axis=0))
@@ -110,10 +110,12 @@ def _require_compatible(
     gaps = np.where(live & (found.y > 1e-250), np.abs(implied - given), 0)
     if gaps.max() > tol:
         row, column = np.unravel_index(gaps.argmax(), gaps.shape)
+        x, y = (
+            f"{v:g}" if isinstance(v, float) else v for v in (xs.values[row], ys.values[column])
+        )
         raise InputError(
             f"The conditionals are incompatible: no joint distribution has both. At x = "
-            f"{xs.values[row]:g}, y = {ys.values[column]:g}, they disagree by {gaps.max():.2g}, "
-            "which is over tol."
+            f"{x}, y = {y}, they disagree by {gaps.max():.2g}, which is over tol."
         )
     if abs(weights @ covered - 1) > _LOST_MASS or abs(weights.sum() - 1) > _LOST_MASS:
         raise InputError(
@@ -122,18 +124,40 @@ def _require_compatible(
         )
 
 
-def _table(table: Any, name: str) -> Floats:
+def _table(table: Any, name: str) -> pd.DataFrame:
     """Logs, with a row for each given value. A table whose columns alone sum to 1 is turned."""
     try:
         cells = np.asarray(table, np.float64)
     except (TypeError, ValueError):
         raise InputError("Give two tables of probabilities, or two functions.") from None
     if cells.ndim == 2 and (cells >= 0).all():
-        for own in (cells, cells.T):
-            if np.allclose(own.sum(axis=1), 1, atol=1e-4):
+        frame = pd.DataFrame(cells, *getattr(table, "axes", ()))
+        for own in (frame, frame.T):
+            if np.allclose(totals := own.to_numpy().sum(axis=1, keepdims=True), 1, atol=1e-4):
                 with np.errstate(divide="ignore"):
-                    return np.log(own / own.sum(axis=1, keepdims=True))
+                    return np.log(own / totals)
     raise InputError(f"{name} must be a table of probabilities, whose rows each sum to 1.")
+
+
+def _matched(of_x: pd.DataFrame, of_y: pd.DataFrame) -> tuple[_Axis, _Axis, Floats, Floats]:
+    """Two tables of x by y, in the order of the first. An axis without labels goes by position."""
+    if of_x.shape != of_y.shape:
+        raise InputError(
+            f"x and y have {of_x.shape} values in x_given_y, but {of_y.shape} in y_given_x."
+        )
+    axes, second = [], of_y.to_numpy()
+    for axis, (ours, theirs) in enumerate(zip(of_x.axes, of_y.axes, strict=True)):
+        if ours.is_unique and set(ours) == set(theirs):
+            second = second.take(theirs.get_indexer(ours), axis)
+        elif isinstance(ours, pd.RangeIndex):
+            ours = theirs
+        elif not (isinstance(theirs, pd.RangeIndex) or ours.equals(theirs)):
+            raise InputError(
+                f"{'xy'[axis]} is {quoted(ours)} in x_given_y, but {quoted(theirs)} in y_given_x. "
+                "Give the frames the same labels, or take .to_numpy() to pair them as they lie."
+            )
+        axes.append(_Axis(ours.to_numpy(), np.ones(len(ours))))
+    return axes[0], axes[1], of_x.to_numpy(), second
 
 
 def _axes(x_given_y: Any, y_given_x: Any, x: Any, y: Any) -> tuple[_Axis, _Axis]:
