@@ -142,3 +142,21 @@ def test_a_league_is_ranked_and_saved(rng, tmp_path):
     with pytest.raises(tb.InputError, match=r"Game 1: .* can play once"):
         ratings.fit([[1, 2], [1, 1]])
     assert len(ratings.leaderboard()) == 20
+
+
+@pytest.mark.parametrize("game", [{"ann": 0, "bo": 3}, 7])
+def test_a_game_is_a_list_of_teams(game):
+    with pytest.raises(tb.InputError, match="Game 0: The teams of a game come in a list"):
+        tb.ep.Ratings().fit([game])
+
+
+def test_a_team_may_be_a_series():
+    teams = [["ann", "bo"], ["cy"]]
+    found = tb.ep.Ratings().update(list(map(pd.Series, teams)))
+    assert found.skills_ == tb.ep.Ratings().update(teams).skills_
+
+
+def test_no_chance_of_a_draw_is_negative():
+    ratings = tb.ep.Ratings(draw_probability=0)
+    for _ in range(20):
+        assert ratings.update(["ann", "bo"]).predict_proba("ann", "bo")[1] >= 0

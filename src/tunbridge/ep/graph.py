@@ -101,10 +101,8 @@ class FactorGraph:
             raise InputError(
                 f"Variables times variables or factors must be from 1 to {MOST_CELLS:,}."
             )
-        (means, variances), places = (
-            np.array(list(self._priors.values())).T,
-            dict(zip(self._priors, range(len(names)), strict=True)),
-        )
+        means, variances = np.array(list(self._priors.values())).T
+        places = {name: place for place, name in enumerate(self._priors)}
         rows = np.zeros((len(self._factors), len(names)))
         for row, (terms, _) in zip(rows, self._factors, strict=True):
             row[[places[name] for name in terms]] = list(terms.values())
@@ -119,7 +117,8 @@ class FactorGraph:
                 )
             )
         _, mean, root = model.posterior(sites.precisions, sites.shifts)
-        covariance = (root * np.sqrt(variances)).T @ (root * np.sqrt(variances))
+        root *= np.sqrt(variances)
+        covariance = root.T @ root
         return Beliefs(
             pd.Series(means + np.sqrt(variances) * mean, names),
             pd.Series(np.diag(covariance), names),

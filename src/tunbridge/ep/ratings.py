@@ -1,6 +1,6 @@
 """`Ratings`: the TrueSkill model of Herbrich, Minka and Graepel."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -14,6 +14,8 @@ from tunbridge.runtime.errors import InputError, quoted
 from tunbridge.runtime.kernel import Floats
 from tunbridge.runtime.settings import finite, non_negative, positive
 from tunbridge.runtime.threads import single_threaded_blas
+
+_SQUADS = list, tuple, set, np.ndarray, pd.Series, pd.Index
 
 
 class Rating(NamedTuple):
@@ -71,10 +73,7 @@ class Ratings(BaseEstimator):
     __iter__ = None  # or Python would ask for players 0, 1, 2 and so on for ever
 
     def _game(self, teams: Sequence[Any], drifts: bool) -> _Game:
-        sides = [
-            list(team) if isinstance(team, list | tuple | set | np.ndarray) else [team]
-            for team in teams
-        ]
+        sides = [list(team) if isinstance(team, _SQUADS) else [team] for team in teams]
         players = [player for side in sides for player in side]
         if len(sides) < 2 or not all(sides):
             raise InputError("A game needs a list of two teams or more, each with a player.")
@@ -95,10 +94,7 @@ class Ratings(BaseEstimator):
 
     def update(self, teams: Sequence[Any], ranks: Sequence[float] | None = None) -> Self:
         """Learn from a game. Teams come best first, or by `ranks`, where equal ones draw."""
-        if isinstance(teams, str | set | frozenset):
-            raise InputError(
-                f"The teams of a game come in a list, which has an order; got {teams!r}."
-            )
+        teams = _in_order(teams)
         places = np.arange(len(teams)) if ranks is None else np.asarray(ranks)
         if (
             places.shape != (len(teams),)
@@ -107,7 +103,7 @@ class Ratings(BaseEstimator):
         ):
             raise InputError(f"ranks must be one number for each of the {len(teams)} teams.")
         order = np.argsort(places, kind="stable")
-        game = self._game(teams if ranks is None else [list(teams)[k] for k in order], drifts=True)
+        game = self._game([teams[k] for k in order], drifts=True)
         margins, drawn = self._margins(game), np.diff(places[order]) == 0
         if drawn.any() and not self.draw_probability:
             raise InputError("This game has a draw, but draw_probability is 0.")
@@ -135,19 +131,17 @@ class Ratings(BaseEstimator):
     def fit(self, games: Iterable[Sequence[Any]], ranks: Iterable[Any] | None = None) -> Self:
         """Start afresh, and learn from games in the order played: a list, or a frame's rows."""
         fresh = clone(self)
-        listed, places = (_listed(rows) for rows in (games, ranks))
+        listed, places = _listed(games), None if ranks is None else _listed(ranks)
         if places is not None and len(places) != len(listed):
             raise InputError(f"There are {len(listed)} games, but ranks for {len(places)}.")
-        for number, teams in enumerate(listed):
-            try:
-                with single_threaded_blas():
+        with single_threaded_blas():
+            for number, teams in enumerate(listed):
+                try:
                     fresh.update(teams, None if places is None else places[number])
-            except InputError as error:
-                raise InputError(f"Game {number}: {error}") from None
-        self.skills_, self.log_evidence_ = (
-            getattr(fresh, "skills_", {}),
-            getattr(fresh, "log_evidence_", 0.0),
-        )
+                except InputError as error:
+                    raise InputError(f"Game {number}: {error}") from None
+        self.skills_ = getattr(fresh, "skills_", {})
+        self.log_evidence_ = getattr(fresh, "log_evidence_", 0.0)
         return self
 
     def _gaps(self, game: _Game) -> tuple[Floats, Floats]:
@@ -159,15 +153,13 @@ class Ratings(BaseEstimator):
         game = self._game([first, second], drifts=True)
         (mean, covariance), margin = self._gaps(game), self._margins(game)
         win, loss = ndtr((np.array([mean[0], -mean[0]]) - margin) / np.sqrt(covariance[0, 0]))
-        return np.array([win, 1 - win - loss, loss])
+        return np.array([win, max(1 - win - loss, 0.0), loss])
 
     def quality(self, teams: Sequence[Any]) -> float:
         """How even a game would be: its chance of an exact tie, over that among known equals."""
         game = self._game(teams, drifts=False)
-        (mean, covariance), ideal = (
-            self._gaps(game),
-            self.performance_sd**2 * game.steps @ game.steps.T,
-        )
+        mean, covariance = self._gaps(game)
+        ideal = self.performance_sd**2 * game.steps @ game.steps.T
         volume = np.linalg.slogdet(ideal).logabsdet - np.linalg.slogdet(covariance).logabsdet
         return float(np.exp((volume - mean @ np.linalg.solve(covariance, mean)) / 2))
 
@@ -179,11 +171,11 @@ class Ratings(BaseEstimator):
         return table.sort_values("at_least", ascending=False, kind="stable")
 
 
-def _listed(rows: Any) -> Any:
-    return (
-        rows
-        if rows is None
-        else rows.to_numpy().tolist()
-        if hasattr(rows, "columns")
-        else list(rows)
-    )
+def _in_order(teams: Any) -> list[Any]:
+    if isinstance(teams, str | set | frozenset | Mapping) or not isinstance(teams, Iterable):
+        raise InputError(f"The teams of a game come in a list, which has an order; got {teams!r}.")
+    return list(teams)
+
+
+def _listed(rows: Any) -> list[Any]:
+    return rows.to_numpy().tolist() if hasattr(rows, "columns") else list(rows)
