@@ -201,6 +201,8 @@ def test_a_noisy_batch_spreads_out(rng):
         study.tell(params, (params["x"] - 0.3) ** 2 + 0.1 * rng.normal())
     assert np.ptp([params["x"] for params in study.ask(6)]) > 0.1
     assert len(study.set_params(noise=0.01).predict(study.trials)[0]) == 20
+    (_, low, high), (_, lower, higher) = (study.predict(study.trials, own) for own in (0.5, 0.9))
+    assert (np.diff([lower, low, high, higher], axis=0) > 0).all()
 
 
 def test_a_series_of_derivatives_goes_by_name():

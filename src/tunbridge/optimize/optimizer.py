@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from scipy.spatial.distance import cdist
+from scipy.special import ndtri
 from scipy.stats import qmc
 from sklearn.base import BaseEstimator
 
@@ -18,13 +19,19 @@ from tunbridge.optimize.trials import Best, History, Trial
 from tunbridge.runtime.atomic import PathLike
 from tunbridge.runtime.errors import InputError
 from tunbridge.runtime.kernel import Floats
-from tunbridge.runtime.settings import Seed, generator, non_negative, one_of, whole_number
+from tunbridge.runtime.settings import (
+    Seed,
+    generator,
+    non_negative,
+    one_of,
+    proportion,
+    whole_number,
+)
 from tunbridge.runtime.threads import blas_for
 from tunbridge.storage.file import load, save
 
 MOST_TRIALS = 3000
 _NOISY = 1e-3  # a share of the values' variance
-_Z_90 = 1.6448536269514722
 _SAME = 1e-6
 _N_INCUMBENTS = 8
 
@@ -98,11 +105,8 @@ class Optimizer(BaseEstimator):
         if old.noise != self.noise:
             old.logs_ = ()
         self.seed_, self.n_asked_, self.logs_ = old.seed_, old.n_asked_, old.logs_
-        self.trials_, self.pending_, self._unanswered = (
-            old.trials_,
-            old.pending_,
-            list(old.pending_),
-        )
+        self.trials_, self.pending_ = old.trials_, old.pending_
+        self._unanswered = list(old.pending_)
 
     def _commit(self, **state: Any) -> None:
         """If the file cannot be written, the study stays as it was."""
@@ -133,7 +137,8 @@ class Optimizer(BaseEstimator):
         again, history = self._unanswered[:count], self._history
         new: list[dict[str, Any]] = []
         with blas_for(len(self.trials_)):
-            models = self._models(history) if len(again) < count else []
+            modelled = len(again) < count and self._is_past_initial
+            models = history.models(self._stated_noise, self.logs_) if modelled else []
             while len(again) + len(new) < count:
                 point = self._next(
                     history, models, [*self.pending_, *new], self.n_asked_ + len(new)
@@ -174,12 +179,9 @@ class Optimizer(BaseEstimator):
         )
         return self
 
-    def _models(self, history: History) -> list[Surrogate | None]:
-        """Of the objective, of failure, and of each constraint; or none, while trials are few."""
-        n_initial = self.n_initial or min(max(len(self.space) + 3, 5), 10)
-        if len(self.trials_) < n_initial:
-            return []
-        return history.models(self._stated_noise, self.logs_)
+    @property
+    def _is_past_initial(self) -> bool:
+        return len(self.trials_) >= (self.n_initial or min(max(len(self.space) + 3, 5), 10))
 
     @property
     def _stated_noise(self) -> float | None:
@@ -202,7 +204,7 @@ class Optimizer(BaseEstimator):
         rng, point = np.random.default_rng([self.seed_, number]), None
         if models:
             limits = [model for model in models[1:] if model is not None]
-            incumbents = history.points[history.ranked(self._judge(models))[:_N_INCUMBENTS]]
+            incumbents = history.points[history.ranked(self._judge(objective))[:_N_INCUMBENTS]]
             if len(incumbents) and not limits:
                 incumbents = np.vstack([incumbents, waiting])
             believing = [model.believing(waiting) for model in limits]
@@ -237,12 +239,12 @@ class Optimizer(BaseEstimator):
         """A rough function can pass for a noisy one, so only this allows a point to be repeated."""
         return self._history.repeats_differ is True if self.noise == "auto" else bool(self.noise)
 
-    def _judge(self, models: list[Surrogate | None]) -> Surrogate | None:
+    def _judge(self, objective: Surrogate | None) -> Surrogate | None:
         """The model by which to rank the trials, or None to rank them as measured."""
-        if not models or models[0] is None or self._is_known_noisy:
-            return models[0] if models else None
+        if objective is None or self._is_known_noisy:
+            return objective
         suspected = self.noise == "auto" and self._history.repeats_differ is None
-        return models[0] if suspected and models[0].process.noise > _NOISY else None
+        return objective if suspected and objective.process.noise > _NOISY else None
 
     def set_params(self, **settings: Any) -> Self:
         """The space and the direction of a study cannot change."""
@@ -256,22 +258,21 @@ class Optimizer(BaseEstimator):
     def trials(self) -> pd.DataFrame:
         return self._history.frame()
 
-    def predict(self, trials: Any) -> tuple[Floats, Floats, Floats]:
-        """For a list or frame of parameters: each true value's median and 90% interval."""
+    def predict(self, trials: Any, level: float = 0.9) -> tuple[Floats, Floats, Floats]:
+        """For a list or frame of parameters: each true value's median and central interval."""
         if isinstance(trials, pd.DataFrame):
             trials = trials.loc[:, trials.columns.isin(list(self.space))].to_dict("records")
         points = self._space.to_unit([self._space.checked(params) for params in trials])
         model, sign = self._objective(), self._history.sign
         means, spreads, _ = model.at(points)
-        low, middle, high = (
-            sign * model.warp.back(means + z * sign * spreads) for z in (-_Z_90, 0, _Z_90)
-        )
+        reach = sign * ndtri((1 + proportion("level", level)) / 2) * spreads
+        low, middle, high = (sign * model.warp.back(means + side * reach) for side in (-1, 0, 1))
         return middle, low, high
 
     def _objective(self) -> Surrogate:
         if np.count_nonzero(~self._history.failed) < 2:
             raise InputError("A model of the values needs two trials that succeeded.")
-        model = self._history.models(self._stated_noise, self.logs_)[0]
+        model = self._history.objective(self._stated_noise, self.logs_)
         assert model is not None
         return model
 
@@ -280,6 +281,9 @@ class Optimizer(BaseEstimator):
         """The best trial that kept its constraints. With noise, that is by the model's mean."""
         history = self._history
         with blas_for(len(self.trials_)):
-            judge = self._judge(self._models(history) if self.noise != 0 else [])
+            modelled = self.noise != 0 and self._is_past_initial
+            judge = self._judge(
+                history.objective(self._stated_noise, self.logs_) if modelled else None
+            )
             doubtful = judge is not None and not self._is_known_noisy and not judge.needs_noise()
             return history.best(None if doubtful else judge)

@@ -1,7 +1,7 @@
 """What may be tried, and its map to the unit cube on which the models live."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise, product
@@ -119,7 +119,8 @@ class Choice:
     values: Any
 
     def __post_init__(self) -> None:
-        listed = () if isinstance(self.values, str | set) else tuple(self.values)
+        is_list = isinstance(self.values, Iterable) and not isinstance(self.values, str | set)
+        listed = tuple(self.values) if is_list else ()
         if not listed or any(listed.index(value) < k for k, value in enumerate(listed)):
             raise InputError(f"A Choice needs a list of different values; got {self.values!r}.")
         object.__setattr__(self, "values", listed)
@@ -131,9 +132,7 @@ class Choice:
     width = size
 
     def to_unit(self, values: Any) -> Floats:
-        return np.eye(self.size)[[self.values.index(value) for value in values]].reshape(
-            -1, self.size
-        )
+        return np.eye(self.size)[[self.values.index(value) for value in values]]
 
     def from_unit(self, units: Floats) -> Any:
         return np.fromiter(self.values, object, self.size)[units.argmax(axis=1)]

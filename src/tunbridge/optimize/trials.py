@@ -38,10 +38,8 @@ class Trial:
         constraints: Any,
         earlier: Sequence[Self],
     ) -> Self:
-        params, values = (
-            space.checked(params),
-            _numbers("value", np.nan if value is None or value is pd.NA else value),
-        )
+        params = space.checked(params)
+        values = _numbers("value", np.nan if value is None or value is pd.NA else value)
         if len(values) != 1:
             raise InputError(f"value must be one number; got {len(values)}.")
         if not abs(values[0]) < 1e150:
@@ -138,13 +136,17 @@ class History:
         found[np.argsort(self.losses)[_MOST_DERIVATIVES // self.space.width :]] = np.nan
         return found[~self.failed]
 
+    def objective(self, noise: float | None, earlier: Sequence[Any]) -> Surrogate | None:
+        """The first of `models`."""
+        if not (worked := ~self.failed).any():
+            return None
+        outcomes = self.points[worked], self.losses[worked], self._gradients()
+        return Surrogate.fit(*outcomes, noise, earlier[0] if earlier else None, bends=True)
+
     def models(self, noise: float | None, earlier: Sequence[Any]) -> list[Surrogate | None]:
         """Of the objective, of failure, and of each constraint. Learning goes on from `earlier`."""
         worked, logs = ~self.failed, dict(enumerate(earlier))
-        found: list[Surrogate | None] = [None, None]
-        if worked.any():
-            outcomes = self.points[worked], self.losses[worked], self._gradients()
-            found[0] = Surrogate.fit(*outcomes, noise, logs.get(0), bends=True)
+        found = [self.objective(noise, earlier), None]
         if not worked.all():
             found[1] = Surrogate.fit(
                 self.points, np.where(self.failed, 0.5, -0.5), None, None, logs.get(1), False
@@ -201,8 +203,7 @@ class History:
             if not isinstance(own, Real) and None in own.values:  # which pandas would make NaN
                 params[name] = pd.Series([t.params[name] for t in self.trials], dtype=object)
         limits = pd.DataFrame([t.constraints for t in self.trials]).add_prefix("constraint_")
-        outcomes = (
-            pd.Series(self.sign * self.losses, name="value"),
-            pd.Series(self.feasible, name="feasible"),
+        values = pd.Series(self.sign * self.losses, name="value")
+        return pd.concat(
+            [params, values, limits, pd.Series(self.feasible, name="feasible")], axis=1
         )
-        return pd.concat([params, outcomes[0], limits, outcomes[1]], axis=1)
