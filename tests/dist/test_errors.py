@@ -76,3 +76,10 @@ def test_a_nan_in_any_parameter_is_named(case):
 def test_bad_parameters_and_values_are_named(make, message):
     with pytest.raises(tb.InputError, match=message):
         make()
+
+
+def test_none_is_no_value_for_a_parameter_that_is_needed():
+    with pytest.raises(tb.InputError, match="Normal: loc must be finite"):
+        dist.Normal(None, 1)
+    with pytest.raises(tb.InputError, match="Poisson: rate must be"):
+        dist.Poisson(None)

@@ -43,8 +43,10 @@ class Parametrised:
 
     def __post_init__(self) -> None:
         name = type(self).__name__
-        for key, value in self.parameters.items():
-            value, domain = as_floats(value), self.domains[key]
+        for key, domain in self.domains.items():
+            if (value := getattr(self, key)) is None and getattr(type(self), key, 0) is None:
+                continue  # None is its default
+            value = as_floats(value)
             object.__setattr__(self, key, value)
             if is_jax(value):
                 continue  # a traced value has no number to check yet
@@ -200,7 +202,7 @@ class Distribution(Parametrised, ABC):
 
     def sample(self, shape: int | Shape = (), random_state: Seed = None) -> Any:
         """Draws, of shape `shape + batch_shape + event_shape`."""
-        leading = shape if isinstance(shape, tuple) else (shape,)
+        leading = tuple(shape) if isinstance(shape, tuple | list) else (shape,)
         return self._draw(generator(random_state), leading + self.batch_shape)
 
     def sample_batch(self, batch: Shape, rng: np.random.Generator) -> Any:
