@@ -6,10 +6,7 @@ import numpy as np
 
 from tunbridge.dist.arrays import Array, Namespace, is_jax, namespace
 from tunbridge.dist.base import Distribution
-from tunbridge.dist.logspace import (
-    Tails,
-    log_sum_along,
-)
+from tunbridge.dist.logspace import Tails, log_sum_along
 
 _WIDEST_MASK = 32  # outcomes; past this, a mask for every row costs more than a gather
 

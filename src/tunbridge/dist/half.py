@@ -10,10 +10,7 @@ import numpy as np
 from tunbridge.dist import support
 from tunbridge.dist.arrays import Array, Namespace
 from tunbridge.dist.base import Distribution, Shape, ratio_or_infinity
-from tunbridge.dist.logspace import (
-    LOG_TWO,
-    Tails,
-)
+from tunbridge.dist.logspace import LOG_TWO, Tails
 from tunbridge.dist.normal import Normal
 from tunbridge.dist.student_t import Cauchy, StudentT, t_log_peak
 from tunbridge.runtime.kernel import Floats

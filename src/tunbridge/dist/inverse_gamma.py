@@ -8,9 +8,7 @@ import numpy as np
 from tunbridge.dist import support
 from tunbridge.dist.arrays import Array, Namespace
 from tunbridge.dist.base import Distribution, Shape, ratio_or_infinity
-from tunbridge.dist.logspace import (
-    Tails,
-)
+from tunbridge.dist.logspace import Tails
 from tunbridge.dist.poisson import Gamma
 from tunbridge.dist.reparametrised import Reparametrised
 from tunbridge.runtime.kernel import Floats

@@ -7,11 +7,7 @@ import numpy as np
 from tunbridge.dist.arrays import Array, Namespace
 from tunbridge.dist.base import Shape
 from tunbridge.dist.location_scale import LocationScale
-from tunbridge.dist.logspace import (
-    LOG_TWO,
-    Tails,
-    magnitude,
-)
+from tunbridge.dist.logspace import LOG_TWO, Tails, magnitude
 from tunbridge.runtime.kernel import Floats
 
 

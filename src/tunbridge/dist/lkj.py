@@ -9,9 +9,7 @@ from tunbridge.dist import support
 from tunbridge.dist.arrays import Array, Namespace
 from tunbridge.dist.base import Distribution, Shape
 from tunbridge.dist.factorials import log_rising
-from tunbridge.dist.logspace import (
-    LOG_PI,
-)
+from tunbridge.dist.logspace import LOG_PI
 from tunbridge.dist.matrices import cholesky, log_diagonal
 from tunbridge.dist.wishart import bartlett_factor
 from tunbridge.runtime.kernel import Floats

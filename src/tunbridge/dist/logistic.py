@@ -11,12 +11,7 @@ from tunbridge.dist.arrays import Array, Namespace
 from tunbridge.dist.base import Shape
 from tunbridge.dist.finite import Finite, look_up
 from tunbridge.dist.location_scale import LocationScale
-from tunbridge.dist.logspace import (
-    Tails,
-    log_chances,
-    log_complement,
-    softplus,
-)
+from tunbridge.dist.logspace import Tails, log_chances, log_complement, softplus
 from tunbridge.dist.support import Support
 from tunbridge.runtime.kernel import Floats
 

@@ -12,11 +12,7 @@ from tunbridge.dist import components, support
 from tunbridge.dist.arrays import Array, Namespace
 from tunbridge.dist.base import Distribution, Shape
 from tunbridge.dist.categorical import Categorical
-from tunbridge.dist.logspace import (
-    Tails,
-    log_sum,
-    log_sum_along,
-)
+from tunbridge.dist.logspace import Tails, log_sum, log_sum_along
 from tunbridge.dist.support import Support
 
 _FEW = 4  # components; up to here separate elementwise terms beat a reduction over a short axis

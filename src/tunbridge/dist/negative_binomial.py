@@ -11,11 +11,7 @@ from tunbridge.dist.base import Shape
 from tunbridge.dist.bernoulli import OverTrials
 from tunbridge.dist.factorials import log_rising
 from tunbridge.dist.incomplete import beta_tails
-from tunbridge.dist.logspace import (
-    Tails,
-    log,
-    log_power,
-)
+from tunbridge.dist.logspace import Tails, log, log_power
 from tunbridge.dist.poisson import Poisson
 from tunbridge.dist.reparametrised import GivenMean
 

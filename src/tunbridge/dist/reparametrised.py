@@ -7,9 +7,7 @@ import numpy as np
 
 from tunbridge.dist.arrays import Array, Namespace
 from tunbridge.dist.base import Distribution, Shape
-from tunbridge.dist.logspace import (
-    Tails,
-)
+from tunbridge.dist.logspace import Tails
 from tunbridge.dist.support import Support
 
 

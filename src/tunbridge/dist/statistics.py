@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 import scipy.sparse
+from numpy.typing import NDArray
 
 from tunbridge.dist import summing
 from tunbridge.dist.membership import Entries, Labels, Membership

@@ -19,7 +19,18 @@ from tunbridge.runtime.kernel import (
     inlined,
     kernel,
 )
-from tunbridge.runtime.lanes import LANES, Lanes, add_across, any_below, load, load_within, splat, store, sum_of, unless_nan
+from tunbridge.runtime.lanes import (
+    LANES,
+    Lanes,
+    add_across,
+    any_below,
+    load,
+    load_within,
+    splat,
+    store,
+    sum_of,
+    unless_nan,
+)
 
 _TILE = 128  # rows that stay in the first-level cache
 

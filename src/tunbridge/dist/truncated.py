@@ -10,11 +10,7 @@ from tunbridge.dist.arrays import NUMPY, Array, Namespace, is_jax
 from tunbridge.dist.base import Distribution, Shape
 from tunbridge.dist.drawing import by_rejection, least_float, subset
 from tunbridge.dist.finite import Finite
-from tunbridge.dist.logspace import (
-    Tails,
-    log,
-    log1p,
-)
+from tunbridge.dist.logspace import Tails, log, log1p
 from tunbridge.dist.normal import Normal
 from tunbridge.dist.student_t import Cauchy
 from tunbridge.dist.support import Support

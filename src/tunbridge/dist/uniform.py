@@ -8,10 +8,7 @@ import numpy as np
 from tunbridge.dist import support
 from tunbridge.dist.arrays import Array, Namespace
 from tunbridge.dist.base import Distribution, Shape
-from tunbridge.dist.logspace import (
-    Tails,
-    log,
-)
+from tunbridge.dist.logspace import Tails, log
 from tunbridge.dist.support import Support
 from tunbridge.runtime.kernel import Floats
 

@@ -9,9 +9,7 @@ from tunbridge.dist import support
 from tunbridge.dist.arrays import Array, Namespace
 from tunbridge.dist.base import Distribution, Shape, ratio_or_infinity
 from tunbridge.dist.factorials import log_multivariate_gamma
-from tunbridge.dist.logspace import (
-    LOG_TWO,
-)
+from tunbridge.dist.logspace import LOG_TWO
 from tunbridge.dist.matrices import Spread, cholesky, diagonal, inverse
 from tunbridge.runtime.kernel import Floats
 

@@ -9,10 +9,7 @@ from tunbridge.dist import support
 from tunbridge.dist.arrays import Array, Namespace
 from tunbridge.dist.base import Distribution, Shape
 from tunbridge.dist.bernoulli import Bernoulli
-from tunbridge.dist.logspace import (
-    Tails,
-    log_sum,
-)
+from tunbridge.dist.logspace import Tails, log_sum
 from tunbridge.dist.negative_binomial import NegativeBinomial2
 from tunbridge.dist.poisson import Poisson
 from tunbridge.dist.support import Support
