@@ -105,14 +105,9 @@ class ProcessRegressor(Regressor, Process, ABC):
     noise_: float
 
     def _observed(self, X: Floats, y: Any, noise: Any) -> Observations:
-        noises = (
-            np.zeros(len(X))
-            if noise is None
-            else np.broadcast_to(noise, len(X))
-            if np.ndim(noise) == 0
-            else noise
-        )
-        noises = read_values(noises, len(X), "noise")
+        if np.ndim(noise) == 0:
+            noise = np.full(len(X), 0.0 if noise is None else noise)
+        noises = read_values(noise, len(X), "noise")
         if (noises < 0).any():
             raise InputError(f"noise is a variance, but is negative in row {noises.argmin()}.")
         return Observations(X, read_values(y, len(X)), noises)

@@ -44,11 +44,9 @@ class Panel(Regressor, BaseEstimator):
             name = type(estimator).__name__
             raise InputError(f"A {name} gives no variance: predict takes no return_std.") from None
         noise = 1 / estimator.alpha_ if hasattr(estimator, "sigma_") else 0.0
-        wide = (
-            np.inf
-            if self.prior_variance is None
-            else positive("prior_variance", self.prior_variance)
-        )
+        wide = np.inf
+        if self.prior_variance is not None:
+            wide = positive("prior_variance", self.prior_variance)
         prior = (
             np.full(len(means), finite("prior_mean", self.prior_mean)),
             np.full(len(means), wide),

@@ -84,13 +84,8 @@ class GPRegressor(ProcessRegressor):
         scales = self._scales(seen)
         kernel, shared_noise = self._learned(inputs, seen, scales, lambda _: [seen])
         process = Conditional(kernel, scales[0], shared_noise, seen)
-        self.log_evidence_ = process.log_evidence
-        self.inputs_, self.process_, self.kernel_, self.noise_ = (
-            inputs,
-            process,
-            kernel,
-            shared_noise,
-        )
+        self.log_evidence_, self.inputs_, self.process_ = process.log_evidence, inputs, process
+        self.kernel_, self.noise_ = kernel, shared_noise
         return self
 
     def _means(self, rows: Floats) -> Floats:

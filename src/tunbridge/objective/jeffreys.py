@@ -168,9 +168,8 @@ class Jeffreys(Distribution):
             free = np.union1d(free, np.interp(places, np.arange(len(free)), free))
         if endless:
             return None
-        free = grid
-        fine = np.interp(np.arange(8 * known.sum() - 7) / 8, np.arange(known.sum()), free[known])
-        return Tabulated(fine, CubicSpline(free[known], logs[known])(fine))
+        fine = np.interp(np.arange(8 * known.sum() - 7) / 8, np.arange(known.sum()), grid[known])
+        return Tabulated(fine, CubicSpline(grid[known], logs[known])(fine))
 
 
 def _is_singular(matrix: Floats) -> bool:

@@ -112,10 +112,8 @@ class Prospects:
             climbed = self._climbed(
                 points[[own[scores[own].argmax()] for own in groups]], rule, space
             )
-            points, scores = (
-                np.vstack([climbed, points]),
-                np.append(self.score(climbed, rule)[0], scores),
-            )
+            points = np.vstack([climbed, points])
+            scores = np.append(self.score(climbed, rule)[0], scores)
         order = np.argsort(-scores, kind="stable")
         if rule in ("ei", "ucb") or self.objective is None or not len(self.incumbents):
             for some in np.split(order, [_N_CLIMBED]):  # one of the first few usually is

@@ -42,10 +42,8 @@ class _Booster:
             _, a, b, *_ = likelihoods(logs[chosen], own)
             terms = np.column_stack([np.ones(len(own)), a, b, a * a, a * b, b * b])
             terms *= own.weights[:, None]
-            (features, cuts), leaves = (
-                np.empty((2, N_LEAVES - 1), np.int32),
-                np.empty((N_LEAVES, 2)),
-            )
+            features, cuts = np.empty((2, N_LEAVES - 1), np.int32)
+            leaves = np.empty((N_LEAVES, 2))
             grow(self._bins, self._n_bins, chosen, terms, features, cuts, leaves)
             tree = Forest(
                 features[None], self._thresholds[features, cuts][None], _RATE * leaves[None]

@@ -47,12 +47,8 @@ class RetentionFit:
             "start."
         )
         stopped = "The fit did not converge. Use a stronger prior, or fewer columns."
-        found = (
-            leaking * bool(self.leaks),
-            stopped * (not self.converged),
-            self.hazards.disagreement,
-        )
-        return [doubt for doubt in found if doubt]
+        found = [leaking if self.leaks else None, None if self.converged else stopped]
+        return [doubt for doubt in (*found, self.hazards.disagreement) if doubt]
 
     def validate(self) -> None:
         size = len(self.terms.centres)

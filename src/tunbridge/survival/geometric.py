@@ -67,10 +67,8 @@ def fill_likelihoods(logs: Matrix, durations: Vector, events: Vector, found: Out
 def fill_log_survival(alphas: Vector, betas: Vector, horizons: Vector, found: OutMatrix) -> None:
     for i in range(len(alphas)):
         for j in range(len(horizons)):
-            lasted, both = (
-                _rising(betas[i], horizons[j]),
-                _rising(alphas[i] + betas[i], horizons[j]),
-            )
+            lasted = _rising(betas[i], horizons[j])
+            both = _rising(alphas[i] + betas[i], horizons[j])
             found[i, j] = min(lasted[0] - both[0], 0.0)
 
 

@@ -248,10 +248,8 @@ class BetaLogistic(BaseEstimator):
     def score_samples(self, X: Any, y: Any) -> Floats:
         """The log probability of each row's duration and event."""
         source, lifetimes = _paired(X, y, None)
-        lifetimes, found = (
-            lifetimes.from_one(self._fitted.counts_from_zero),
-            np.zeros(len(lifetimes)),
-        )
+        lifetimes = lifetimes.from_one(self._fitted.counts_from_zero)
+        found = np.zeros(len(lifetimes))
         rows = lifetimes.durations.nonzero()[0]
         source = self._source(None if X is None else source, lifetimes.durations)
         found[rows] = likelihoods(self._logs(source.take(rows)), lifetimes.take(rows))[0]

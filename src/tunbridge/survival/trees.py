@@ -101,11 +101,8 @@ def grow(
                 for s in range(N_SUMS):
                     histograms[cell, s] += terms[i, s]
         for node in range(first, 2 * first + 1):
-            best, features[node], cuts[node] = (
-                _newton(sums[node])[2] + _LEAST_GAIN,
-                0,
-                MOST_BINS - 1,
-            )
+            best = _newton(sums[node])[2] + _LEAST_GAIN
+            features[node], cuts[node] = 0, MOST_BINS - 1
             for s in range(N_SUMS):
                 sums[2 * node + 1, s] = sums[node, s]
             for j in range(n_features):
