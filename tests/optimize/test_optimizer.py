@@ -41,7 +41,7 @@ def test_the_acquisitions_slope_equals_finite_differences(rule, sloped, rng):
             [9 * np.cos(9 * x), 1] if sloped else None,
             [np.cos(9 * y) + x],
         )
-    objective, _, limit = study._models(study._history)
+    objective, _, limit = study._history.models(study.noise, ())
     prospects, points = (
         Prospects(objective, [limit], study._history.points),
         rng.random((5, 2)),
