@@ -127,6 +127,12 @@ def test_probabilities_keep_every_digit(tmp_path):
     assert tb.load(tmp_path / "p.tb").probs == 0.123456789012
 
 
+def test_a_setting_may_be_a_table_of_text(tmp_path):
+    edges, frame = np.array([["a", "b"]]), pd.DataFrame({"a": list("xyxy"), "b": list("uuvv")})
+    tb.save(tb.BayesianNetwork(edges).fit(frame), tmp_path / "m.tb")
+    assert_array_equal(tb.load(tmp_path / "m.tb").edges, edges, strict=True)
+
+
 def test_every_tag_names_its_class():
     assert all(tags.tag_of(tags.class_of(tag)) == tag for tag in tags._MODULES)
 

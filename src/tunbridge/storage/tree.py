@@ -148,4 +148,6 @@ class Unpacker:
 def _labels(dtype: np.dtype[Any], cells: list[Any]) -> NDArray[Any]:
     if dtype.kind not in "OUSmM" or dtype.itemsize > _WIDEST_LABEL:
         raise ValueError(f"it has labels of type {dtype.str:.40}")
-    return np.fromiter(cells, dtype, len(cells))
+    if dtype.kind == "O":  # whose cells may be tuples, which are not rows
+        return np.fromiter(cells, dtype, len(cells))
+    return np.array(cells, dtype)
