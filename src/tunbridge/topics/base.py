@@ -1,7 +1,7 @@
 """What every topic model does."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import NotFittedError
 
-from tunbridge.data.pieces import by_partition
+from tunbridge.data.pieces import by_partition, is_spread
 from tunbridge.runtime.errors import DataNotice, FitWarning, InputError, warn
 from tunbridge.runtime.kernel import Floats, Longs
 from tunbridge.runtime.progress import progress_bar
@@ -68,8 +68,10 @@ class TopicModel(TransformerMixin, BaseEstimator, ABC):
         return self._become(self._learned(vocabulary.count(corpus, self._name), vocabulary))
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
-        X = list(X) if isinstance(X, Iterator) else X  # anything else may have an index to keep
-        return self.fit(X).transform(X)
+        if is_spread(X):
+            return self.fit(X).transform(X)
+        corpus = read_corpus(X)
+        return self.fit(corpus)._fitted.shares(self._bags(corpus))
 
     @property
     def _name(self) -> str:
