@@ -107,6 +107,16 @@ def test_hdp_finds_the_ten_bars_and_no_blends(seed):
     assert tb.HDP(random_state=seed).fit(counts).n_topics_ == 10
 
 
+@pytest.mark.parametrize("documents", [[["a"]], [["a"], ["b"]], [[], ["a", "b"]]])
+def test_hdp_has_no_more_topics_than_tokens(documents):
+    assert 1 <= tb.HDP().fit(documents).n_topics_ <= sum(map(len, documents))
+
+
+def test_hdp_warns_of_a_limit_that_it_nearly_fills(reuters):
+    with pytest.warns(tb.FitWarning, match="Raise max_topics"):
+        assert tb.HDP(max_topics=80).fit(reuters.contents).n_topics_ < 80
+
+
 def test_hdp_keeps_a_rare_topic(planted):
     assert tb.HDP().fit(planted(5, 1000, alpha=[0.5, 0.5, 0.5, 0.5, 0.04])[0]).n_topics_ == 5
 

@@ -16,6 +16,8 @@ from tunbridge.topics.tallies import negligible
 from tunbridge.topics.tiles import Tiles
 from tunbridge.topics.vocabulary import Vocabulary
 
+_CROWDED = 0.9  # of `max_topics`, since passing topics take some of the places
+
 
 class HDP(TopicModel):
     """LDA that learns how many topics there are.
@@ -52,9 +54,15 @@ class HDP(TopicModel):
         prior = Franchise(unless_auto("alpha", self.alpha), unless_auto("gamma", self.gamma), most)
         found = sample_topics(Tiles.of(bags), prior, unless_auto("eta", self.eta), pace)
         order, sizes = found.largest_first(), found.counts.sum(axis=0)
-        order = order[sizes[order] >= negligible(sizes)]
-        if len(order) == most:
-            warn(FitWarning(f"All {most} topics are in use. Raise max_topics, or eta for fewer."))
+        least = min(max(negligible(sizes), 1), sizes.max())  # a lone token wanders among topics
+        order = order[sizes[order] >= least]
+        if len(order) >= _CROWDED * most:
+            warn(
+                FitWarning(
+                    f"The topics fill {len(order)} of {most} places. Raise max_topics, or eta for "
+                    "fewer."
+                )
+            )
 
         # The tokens of passing topics go where the other tokens of their words are.
         counts = found.counts.take(order, axis=1)
