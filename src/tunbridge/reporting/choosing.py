@@ -1,20 +1,11 @@
 """Which elements of a posterior to show when there is no room for all."""
 
-from typing import Any
-
 import numpy as np
 
 from tunbridge.posterior.convergence import mixing
 from tunbridge.posterior.elements import Elements
 from tunbridge.posterior.posterior import Posterior
-from tunbridge.runtime.errors import InputError
 from tunbridge.runtime.kernel import Floats
-
-
-def require_posterior(value: Any) -> Posterior:
-    if not isinstance(value, Posterior):
-        raise InputError(f"Expected a Posterior, from tb.infer; got a {type(value).__name__}.")
-    return value
 
 
 def most_telling(posterior: Posterior, selection: list[Elements], most: int) -> list[Elements]:

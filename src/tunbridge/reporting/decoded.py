@@ -16,15 +16,10 @@ from tunbridge.data.source import Source
 from tunbridge.data.table import Table
 from tunbridge.hmm.bookkeeping import times_in
 from tunbridge.hmm.model import HMM
+from tunbridge.reporting.kinds import require
 from tunbridge.reporting.words import counted
 from tunbridge.runtime.errors import DataNotice, InputError, suggestion
 from tunbridge.runtime.kernel import Floats
-
-
-def require_hmm(value: Any) -> HMM:
-    if not isinstance(value, HMM):
-        raise InputError(f"Expected an HMM; got a {type(value).__name__}.")
-    return value
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +38,7 @@ class Decoded:
 
     @classmethod
     def of(cls, model: Any, X: Any, lengths: Any = None, y: Any = None, time: Any = None) -> Self:
-        width = require_hmm(model)._fitted.schema.n_modelled
+        width = require(model, "HMM")._fitted.schema.n_modelled
         opened = read_sequences(X, lengths, "sequences" if model.fitted_on_lists_ else None, width)
         if not opened.steps.n_rows:
             raise InputError("X has no steps.")

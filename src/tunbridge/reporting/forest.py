@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from tunbridge.posterior.elements import Elements, Names, listed, select
 from tunbridge.posterior.posterior import Posterior
 from tunbridge.posterior.summary import describe, interval_ends
-from tunbridge.reporting.choosing import require_posterior
+from tunbridge.reporting.kinds import require
 from tunbridge.reporting.style import COLOURS, GREY, Picture, footnote, legend, short, styled
 from tunbridge.runtime.errors import InputError
 from tunbridge.runtime.kernel import Floats
@@ -38,7 +38,7 @@ def forest(
     """
     if isinstance(posteriors, Posterior) or not isinstance(posteriors, Mapping):
         posteriors = {None: posteriors}
-    models = [require_posterior(posterior) for posterior in posteriors.values()]
+    models = [require(posterior, "Posterior") for posterior in posteriors.values()]
     low, high = interval_ends(level)
     inner = min(level, 0.5) / 2
     variables = _variables(models, names, [low, 0.5 - inner, 0.5, 0.5 + inner, high])

@@ -16,7 +16,7 @@ from tunbridge.networks.graph import Edge
 from tunbridge.reporting.beliefs import in_digits, likeliest, moments, percent
 from tunbridge.reporting.layers import Layout, layered
 from tunbridge.reporting.situation import Link
-from tunbridge.reporting.style import BLUE, INK, RED, Picture, data_url, short, styled
+from tunbridge.reporting.style import BLUE, INK, RED, Picture, data_url, short
 from tunbridge.runtime.kernel import Floats
 
 _FONT = 8.0
@@ -52,8 +52,7 @@ class Drawing(Picture):
     """A notebook shows it as vectors, so that small print stays sharp."""
 
     def _repr_html_(self) -> str:
-        with styled():
-            return f'<img src="{data_url(self)}" alt="The network" style="max-width: 100%">'
+        return f'<img src="{data_url(self)}" alt="The network" style="max-width: 100%">'
 
 
 def box_of(name: Hashable, marginal: Any, mark: str, value: Any, asked: bool) -> Box:

@@ -15,6 +15,10 @@ from tunbridge.reporting.words import counted
 _MOST_PANELS, _MOST_RIDGES, _MOST_PARAMETERS = 12, 30, 10
 
 
+def of(model: HMM, X: Any = None, y: Any = None, lengths: Any = None) -> dict[str, Any]:
+    return contents(model, None if X is None else Decoded.of(model, X, lengths, y))
+
+
 def contents(model: HMM, decoded: Decoded | None) -> dict[str, Any]:
     palette, fit = colours(model.n_states_), model.fit_
     chains, emissions = fit.components, fit.components.emissions

@@ -3,17 +3,17 @@
 from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
 
+from tunbridge.reporting.kinds import require
 from tunbridge.reporting.style import BLUE, GREY, Picture, footnote, short, styled
-from tunbridge.runtime.errors import InputError
 from tunbridge.runtime.settings import whole_number
 
 
-def inclusion(model: Any, most: int = 30, n_subsets: int = 20) -> Picture:
+def inclusion(model: Any, most: int = 30, n_subsets: int = 20) -> Figure:
     """The inclusion probabilities of the `most` likely terms, beside the likeliest subsets."""
-    if not hasattr(type(model), "inclusion_"):
-        raise InputError(f"This plot is of an AveragedRegression, not a {type(model).__name__}.")
-    chances, best = np.asarray(model.inclusion_), model.best_subsets(n_subsets).to_numpy(float)
+    chances = np.asarray(require(model, "AveragedRegression").inclusion_)
+    best = model.best_subsets(whole_number("n_subsets", n_subsets)).to_numpy(float)
     shown = np.argsort(-chances, kind="stable")[: whole_number("most", most)]
     widths, ends = best[:, 0], best[:, 0].cumsum()
     with styled():

@@ -12,8 +12,8 @@ from tunbridge.reporting import beliefs
 from tunbridge.reporting.edges import CONFIDENCE, edge_rows
 from tunbridge.reporting.grid import Grid
 from tunbridge.reporting.network import MOST_WITH_BARS, drawing, nodes_to_draw
-from tunbridge.reporting.situation import Situation
-from tunbridge.reporting.style import data_url, styled
+from tunbridge.reporting.situation import Network, Situation
+from tunbridge.reporting.style import data_url
 from tunbridge.runtime.errors import InputError
 
 _MOST_NODES, _MOST_EDGES, _MOST_STATES = 800, 1200, 12
@@ -31,6 +31,14 @@ class Findings(NamedTuple):
     remarks: Sequence[str] = ()
 
 
+def of(
+    network: Network, X: Any = None, evidence: Any = None, do: Any = None, confidence: Any = None
+) -> dict[str, Any]:
+    remarks = [] if X is None else [f"Mean log probability of the rows: {network.score(X):.4f}."]
+    findings = Findings(confidence=confidence, remarks=remarks)
+    return contents(Situation.of(network, evidence, do), findings)
+
+
 def contents(situation: Situation, findings: Findings) -> dict[str, Any]:
     asked, marginals, why = list(findings.asked), findings.marginals, ""
     names = list(situation.variables.names)
@@ -46,8 +54,6 @@ def contents(situation: Situation, findings: Findings) -> dict[str, Any]:
     figure = drawing(
         situation, shown, marginals if len(shown) <= MOST_WITH_BARS else None, "", asked
     )
-    with styled():
-        image = data_url(figure)
     edges, lacking = edge_rows(situation, findings.confidence)
     listed = [name for name in asked or names if name in marginals]
     tables, n_tables = _tables(situation, shown if asked else names)
@@ -58,7 +64,7 @@ def contents(situation: Situation, findings: Findings) -> dict[str, Any]:
         "do": beliefs.assignments(situation.do),
         "approximation": marginals.approximate and beliefs.approximation(marginals.method),
         "why": why,
-        "drawing": image,
+        "drawing": data_url(figure),
         "wide": figure.get_figwidth() > _WIDEST_SHRUNK,
         "marginals": [(name, _rows_of(marginals[name])) for name in listed[:_MOST_NODES]],
         "n_marginals": len(listed),

@@ -3,12 +3,14 @@
 Each kind of page is imported when asked for, so that a posterior never loads scikit-learn.
 """
 
+import os
 from collections.abc import Sequence
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import jinja2
 
-from tunbridge.posterior.posterior import Posterior
+from tunbridge.reporting.kinds import kinds_of, name_of
 from tunbridge.runtime.atomic import PathLike, write_atomically
 from tunbridge.runtime.errors import InputError
 
@@ -19,6 +21,22 @@ if TYPE_CHECKING:
     from tunbridge.reporting.decoded import Decoded
     from tunbridge.reporting.network_page import Findings
     from tunbridge.reporting.situation import Situation
+
+# By class: the module, whose `of` fills the template of its name, and what else `of` may be given.
+_PAGES: dict[str, tuple[str, list[str]]] = {
+    "AveragedRegression": ("subsets_page", []),
+    "BayesClassifier": ("table_page", ["X", "y", "lengths"]),
+    "BayesianNetwork": ("network_page", ["X", "evidence", "do", "confidence"]),
+    "Best": ("study_page", []),
+    "BetaLogistic": ("retention_page", ["X", "y"]),
+    "HMM": ("hmm_page", ["X", "y", "lengths"]),
+    "MarkovNetwork": ("network_page", ["X", "evidence", "do", "confidence"]),
+    "Optimizer": ("study_page", []),
+    "Posterior": ("posterior_page", []),
+    "Regression": ("regression_page", ["X"]),
+    "TableModel": ("table_page", ["X", "lengths"]),
+    "TopicModel": ("topics_page", ["X"]),
+}
 
 
 def report(
@@ -33,94 +51,47 @@ def report(
     do: Any = None,
     confidence: Any = None,
 ) -> None:
-    """Write a page on a posterior or a fitted model.
+    """Write a page on a posterior, a study or a fitted model.
 
-    Given rows `X` and classes `y` that a classifier was not trained on, the page also shows its
-    accuracy, calibration and confusion on them; so does a `BetaLogistic`'s, given lifetimes `y`.
-    Given sequences `X`, an HMM's page shows their
-    states; `lengths` and `y` are then as for its `fit`. A network's page takes `evidence` and
-    `do`, and as `confidence` what its `edge_confidence` returned. Given documents `X`, a topic
-    model's page quotes the most typical of each topic.
+    Parameters
+    ----------
+    X, y
+        Rows, sequences or documents to show. With classes or lifetimes `y` that it was not trained
+        on, a classifier or a `BetaLogistic` is judged on them. An HMM's `y` is as for its `fit`.
+    lengths
+        Of the sequences in `X`.
+    evidence, do, confidence
+        For a network. `confidence` is what its `edge_confidence` returned.
     """
-    title = title or type(model).__name__
-    asks_a_network = any(given is not None for given in (evidence, do, confidence))
-    if isinstance(model, Posterior) and not asks_a_network:
-        if X is not None or y is not None or lengths is not None:
-            raise InputError("A posterior's report takes no X or y. Give a title as title=.")
-        from tunbridge.reporting import posterior_page
-
-        write_page("posterior_page.html", path, title, posterior_page.contents(model))
-        return
-
-    if type(getattr(model, "study", model)).__name__ == "Optimizer":
-        from tunbridge.reporting import studies
-
-        write_page(
-            "study_page.html", path, "Study" if title == "Best" else title, studies.contents(model)
+    rows = {"X": X, "y": y, "lengths": lengths}
+    asked = {"evidence": evidence, "do": do, "confidence": confidence}
+    given = {name: value for name, value in (rows | asked).items() if value is not None}
+    kind = _kind_of(model)
+    page, takes = _PAGES[kind]
+    if unwanted := [name for name in given if name not in takes]:
+        raise InputError(
+            f"The report on this {name_of(model)} takes no {' or '.join(unwanted)}. It takes "
+            f"only {', '.join(f'{name}=' for name in [*takes, 'title'])}."
         )
-        return
-
-    from tunbridge.data.pieces import collected
-
-    X, y, lengths = map(collected, (X, y, lengths))
-    if hasattr(type(model), "top_words") and y is None and lengths is None and not asks_a_network:
-        from tunbridge.reporting import topics
-
-        write_page("topics_page.html", path, title, topics.contents(model, X))
-        return
-
-    from tunbridge.classify.bayes import BayesClassifier
-    from tunbridge.classify.evaluation import Evaluation
-    from tunbridge.data.ragged import read_sequences
-    from tunbridge.densities.base import TableModel
-    from tunbridge.hmm.components import SequenceFit
-    from tunbridge.hmm.model import HMM
-    from tunbridge.reporting.decoded import Decoded
-    from tunbridge.reporting.network_page import Findings
-    from tunbridge.reporting.situation import Network, Situation
-    from tunbridge.survival.model import BetaLogistic
-
-    if isinstance(model, Network):
-        if y is not None or lengths is not None:
-            raise InputError("A network's report takes no y or lengths.")
-        remarks = [] if X is None else [f"Mean log probability of the rows: {model.score(X):.4f}."]
-        findings = Findings(confidence=confidence, remarks=remarks)
-        write_network_report(Situation.of(model, evidence, do), path, findings, title)
-        return
-    if asks_a_network:
-        raise InputError("evidence, do and confidence are for a network's report.")
-    if isinstance(model, BetaLogistic) and lengths is None:
-        from tunbridge.reporting import retention_page
-        from tunbridge.survival import evaluation
-
-        judged = None if y is None else evaluation.Evaluation.on_rows(model, X, y)
-        page = retention_page.contents(
-            model, judged, evaluation.usual_horizon(model._fitted.hazards)
-        )
-        write_page("retention_page.html", path, title, page)
-        return
-    # By name, since the class would bring JAX to every other model's report.
-    if type(model).__name__ == "Regression" and y is None and lengths is None:
-        from tunbridge.reporting import regression_page
-
-        write_page("regression_page.html", path, title, regression_page.contents(model, X))
-        return
-    if not isinstance(model, TableModel):
-        raise InputError(f"There is no report for a {type(model).__name__}.")
-    if X is None and (lengths is not None or (y is not None and isinstance(model, HMM))):
+    if X is None and (lengths is not None or (y is not None and kind != "BetaLogistic")):
         raise InputError("y and lengths describe X, so give X too.")
-    if isinstance(model, HMM):
-        decoded = None if X is None else Decoded.of(model, X, lengths, y)
-        write_hmm_report(model, path, decoded, title)
-        return
-    if lengths is not None:
-        if not isinstance(getattr(model, "fit_", None), SequenceFit):
-            raise InputError("lengths is for a model of sequences.")
-        X = read_sequences(X, lengths)
-    evaluations = []
-    if y is not None and isinstance(model, BayesClassifier):
-        evaluations.append(Evaluation.on_test_rows(model, X, y, "the rows given"))
-    write_report(model, path, X, evaluations, title)
+    if given:
+        from tunbridge.data.pieces import collected
+
+        given = {name: collected(value) for name, value in given.items()}
+    contents = import_module(f"tunbridge.reporting.{page}").of(model, **given)
+    usual = "Study" if page == "study_page" else name_of(model)
+    write_page(f"{page}.html", path, title or usual, contents)
+
+
+def _kind_of(model: Any) -> str:
+    if isinstance(model, str | os.PathLike):
+        raise InputError("The model comes first: tb.report(model, path).")
+    for kind in kinds_of(model):
+        if kind in _PAGES:
+            return kind
+    advice = " Its summary() gives a table." * hasattr(type(model), "summary")
+    raise InputError(f"There is no report for {name_of(model)}.{advice}")
 
 
 def write_report(

@@ -5,7 +5,7 @@ from typing import Any
 from tunbridge.posterior.elements import labels_of, select
 from tunbridge.posterior.posterior import Posterior
 from tunbridge.reporting import plot
-from tunbridge.reporting.style import data_url, styled
+from tunbridge.reporting.style import data_url
 from tunbridge.reporting.summary_table import summary_table
 from tunbridge.runtime.errors import InputError
 
@@ -40,7 +40,7 @@ _FIGURES = {
 }
 
 
-def contents(posterior: Posterior) -> dict[str, Any]:
+def of(posterior: Posterior) -> dict[str, Any]:
     diagnostics = posterior.diagnostics
     figures = {
         title: format(diagnostics[name], spec)
@@ -63,14 +63,11 @@ def _pictures(posterior: Posterior) -> dict[str, str]:
     if posterior.n_draws > 1:
         figures["trace"] = plot.trace(posterior)
     pictures = predictive_check(posterior) if posterior.is_attached and posterior.observed else {}
-    with styled():
-        return pictures | {name: data_url(figure) for name, figure in figures.items()}
+    return pictures | {name: data_url(figure) for name, figure in figures.items()}
 
 
 def predictive_check(posterior: Posterior) -> dict[str, str]:
     try:
-        figure = plot.predictive(posterior)
+        return {"predictive": data_url(plot.predictive(posterior))}
     except InputError as error:
         return {"no_predictive": str(error)}
-    with styled():
-        return {"predictive": data_url(figure)}

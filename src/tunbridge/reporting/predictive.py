@@ -11,7 +11,7 @@ from matplotlib.patches import Patch
 from tunbridge.posterior.elements import Elements
 from tunbridge.posterior.origin import Draws
 from tunbridge.posterior.posterior import Posterior
-from tunbridge.reporting.choosing import require_posterior
+from tunbridge.reporting.kinds import require
 from tunbridge.reporting.style import BLUE, INK, Picture, footnote, legend, short, styled
 from tunbridge.runtime.errors import InputError, suggestion
 from tunbridge.runtime.kernel import Floats
@@ -26,7 +26,7 @@ def predictive(posterior: Posterior, name: str | None = None) -> Figure:
 
     A few observations are shown one by one. Many are counted, by value or in bins.
     """
-    observed = require_posterior(posterior).observed
+    observed = require(posterior, "Posterior").observed
     if name is not None and name not in observed:
         raise InputError(f"Nothing named {name!r} is observed: {suggestion(name, list(observed))}")
     names = [

@@ -11,6 +11,7 @@ from tunbridge.data.source import read
 from tunbridge.data.table import Table
 from tunbridge.dist.statistics import ratio
 from tunbridge.reporting.grid import Grid
+from tunbridge.reporting.kinds import require
 from tunbridge.reporting.style import short
 from tunbridge.runtime.errors import InputError
 from tunbridge.runtime.kernel import Floats
@@ -23,10 +24,7 @@ _MOST_PROFILED, _MOST_COLUMNS, _MOST_CLUSTERS = 50_000, 30, 12
 
 def assigned(model: Any, X: Any, most: int) -> tuple[Table, Floats]:
     """At most `most` of the rows, and their probabilities: rows by components."""
-    from tunbridge.densities.mixture import Mixture  # or every plot would load scikit-learn
-
-    if not isinstance(model, Mixture):
-        raise InputError(f"Clusters are those of a mixture; got a {type(model).__name__}.")
+    require(model, "Mixture")
     source = read(model.sample(most, random_state=0) if X is None else X)
     if not source.n_rows:
         raise InputError("X has no rows.")

@@ -9,7 +9,7 @@ from tunbridge.regression.priors import in_words
 from tunbridge.reporting import posterior_page
 from tunbridge.reporting.grid import Grid
 from tunbridge.reporting.shrinkage import shrinkage
-from tunbridge.reporting.style import data_url, styled
+from tunbridge.reporting.style import data_url
 
 _MOST_GROUPINGS, _MOST_REPLICATED = 5, 2**25
 
@@ -31,13 +31,12 @@ def common_part(model: Regression) -> Posterior:
     return replace(whole, draws={name: whole[name] for name in model.common_names_}, origin=None)
 
 
-def contents(model: Regression, frame: Any) -> dict[str, Any]:
-    whole = model.posterior_
+def of(model: Regression, X: Any = None) -> dict[str, Any]:
+    grouped, whole = list(model.group_effects_), model.posterior_
     [y] = whole.observed.values()
-    page = posterior_page.contents(common_part(model))
+    page = posterior_page.of(common_part(model))
     if whole.is_attached and len(y) * whole.n_chains * whole.n_draws <= _MOST_REPLICATED:
         page |= posterior_page.predictive_check(whole)
-    groupings = list(model.group_effects_) if whole.is_attached or frame is not None else []
-    with styled():
-        pictures = [(g, data_url(shrinkage(model, g, frame))) for g in groupings[:_MOST_GROUPINGS]]
+    groupings = grouped if whole.is_attached or X is not None else []
+    pictures = [(g, data_url(shrinkage(model, g, X))) for g in groupings[:_MOST_GROUPINGS]]
     return page | {"extent": extent(model), "priors": priors_of(model), "shrinkage": pictures}

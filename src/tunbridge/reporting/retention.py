@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from tunbridge.reporting.kinds import require
 from tunbridge.reporting.style import BLUE, GREY, INK, Picture, colours, legend, styled
-from tunbridge.runtime.errors import InputError
 
 if TYPE_CHECKING:
     from tunbridge.survival.hazards import Hazards
@@ -19,10 +19,7 @@ _MOST_STEPS = 600
 def survival(model: Any) -> Figure:
     """The training rows' Kaplan-Meier curve and hazards, with the model's. Bands are two standard
     errors wide each way. A model with no predictors is projected as far again."""
-    from tunbridge.survival.model import BetaLogistic  # loads scikit-learn
-
-    if not isinstance(model, BetaLogistic):
-        raise InputError(f"Expected a BetaLogistic; got a {type(model).__name__}.")
+    require(model, "BetaLogistic")
     last, hazards = len(model.curves_), model.fit_.hazards
     with styled():
         figure = Picture((9, 3.6))

@@ -8,7 +8,7 @@ from tunbridge.reporting.grid import Grid
 from tunbridge.reporting.retention import by_risk, survival
 from tunbridge.reporting.style import data_url, styled
 from tunbridge.reporting.words import counted
-from tunbridge.survival.evaluation import Evaluation
+from tunbridge.survival.evaluation import Evaluation, usual_horizon
 from tunbridge.survival.model import BetaLogistic
 
 _N_HORIZONS = 8
@@ -57,6 +57,11 @@ def _curve(model: BetaLogistic) -> Grid:
     each = zip(periods, shown.kaplan_meier, modelled, strict=True)
     rows = [[period, _share(seen), _share(own)] for period, seen, own in each]
     return Grid("Still there", ["after period", "Kaplan-Meier", "model"], 0, rows)
+
+
+def of(model: BetaLogistic, X: Any = None, y: Any = None) -> dict[str, Any]:
+    horizon = usual_horizon(model._fitted.hazards)
+    return contents(model, None if y is None else Evaluation.on_rows(model, X, y), horizon)
 
 
 def contents(model: BetaLogistic, evaluation: Evaluation | None, horizon: int) -> dict[str, Any]:

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from tunbridge.reporting.kinds import require
 from tunbridge.reporting.style import BLUE, GREY, Picture, footnote, legend, short, styled
 from tunbridge.runtime.errors import InputError
 from tunbridge.runtime.settings import one_of
@@ -18,11 +19,10 @@ def shrinkage(model: Any, grouping: str | None = None, frame: Any = None) -> Fig
 
     `grouping` is by default the first. A loaded model needs the `frame` of its fit.
     """
-    from tunbridge.regression.model import Regression  # loads scikit-learn
-    from tunbridge.regression.unpooled import unpooled
+    from tunbridge.regression.unpooled import unpooled  # loads JAX
 
-    if not isinstance(model, Regression) or not (names := list(model.group_effects_)):
-        raise InputError("A shrinkage plot is of a Regression with groups.")
+    if not (names := list(require(model, "Regression").group_effects_)):
+        raise InputError("A shrinkage plot needs groups in the formula, as in y ~ x + (1 | group).")
     place = names.index(one_of("grouping", grouping or names[0], names))
     origin, posterior = model._origin, model.posterior_
     own, counts = unpooled(origin, posterior, origin.observations(frame), place)

@@ -12,6 +12,7 @@ from tunbridge.networks.markov import MarkovNetwork
 from tunbridge.networks.results import Marginals
 from tunbridge.networks.solver import TooLarge
 from tunbridge.reporting.beliefs import from_log
+from tunbridge.reporting.kinds import require
 from tunbridge.reporting.words import counted
 from tunbridge.runtime.errors import InputError
 
@@ -35,8 +36,7 @@ class Situation:
     @classmethod
     def of(cls, network: Any, evidence: Any = None, do: Any = None) -> Self:
         """States take the network's spelling, and soft evidence becomes numbers by state."""
-        if not isinstance(network, Network):
-            raise InputError(f"Expected a network; got a {type(network).__name__}.")
+        require(network, "BayesianNetwork", "MarkovNetwork")
         directed = isinstance(network, BayesianNetwork)
         variables = network._graph()[0] if directed else network._variables
         if not variables.names:

@@ -1,27 +1,27 @@
-"""Plots of an optimiser's study, and its page."""
+"""Plots of an optimiser's study."""
 
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from tunbridge.reporting.grid import Grid
-from tunbridge.reporting.style import BLUE, GREY, RED, Picture, data_url, footnote, short, styled
+from tunbridge.reporting.kinds import require
+from tunbridge.reporting.style import BLUE, GREY, RED, Picture, footnote, short, styled
 from tunbridge.runtime.errors import InputError
 
-_GRID_POINTS, _BACKGROUNDS, _MOST_PANELS, _MOST_LISTED = 40, 64, 12, 10
+_GRID_POINTS, _BACKGROUNDS, _MOST_PANELS = 40, 64, 12
 
 
-def _optimizer(study: Any) -> Any:
-    study = getattr(study, "study", study)
-    if not getattr(study, "trials_", None):
-        raise InputError("This needs an Optimizer that has trials, or the result of tb.minimize.")
+def optimizer_of(study: Any) -> Any:
+    study = require(getattr(study, "study", None) or study, "Optimizer")
+    if not study.trials_:
+        raise InputError("This Optimizer has no trials: call tell.")
     return study
 
 
 def convergence(study: Any) -> Figure:
     """Each trial's value, and the best so far, of an `Optimizer` or the result of `minimize`."""
-    history = _optimizer(study)._history
+    history = optimizer_of(study)._history
     numbers, values = np.arange(1, len(history.losses) + 1), history.sign * history.losses
     record = history.sign * np.fmin.accumulate(np.where(history.feasible, history.losses, np.nan))
     with styled():
@@ -68,7 +68,7 @@ def convergence(study: Any) -> Figure:
 def partial_dependence(study: Any) -> Figure:
     """The model's value along each parameter, with the others averaged over their ranges, and with
     the others at the best trial. Up to 12 parameters are drawn, those that matter most first."""
-    study = _optimizer(study)
+    study = optimizer_of(study)
     space, model, sign = study._space, study._objective(), study._history.sign
     others = space.snapped(np.random.default_rng(0).random((_BACKGROUNDS, space.width)))
     others, panels = np.vstack([space.to_unit([study.best.params]), others]), []
@@ -122,36 +122,3 @@ def partial_dependence(study: Any) -> Figure:
         )
         footnote(figure, "Ticks mark the trials.")
     return figure
-
-
-def contents(study: Any) -> dict[str, Any]:
-    study = _optimizer(study)
-    history, names = study._history, list(study.space)
-
-    def shown(params: dict[str, Any]) -> list[str]:
-        return [
-            f"{params[n]:.5g}" if isinstance(params[n], float) else str(params[n]) for n in names
-        ]
-
-    best = [study.trials_[row] for row in history.ranked(None)[:_MOST_LISTED]]
-    grids = (
-        [Grid("To try next", names, 0, list(map(shown, study.pending_)))] if study.pending_ else []
-    )
-    grids.append(
-        Grid(
-            "The best trials",
-            [*names, "value"],
-            0,
-            [[*shown(t.params), f"{t.value:.5g}"] for t in best],
-        )
-    )
-    with styled():
-        modelled = best and np.count_nonzero(~history.failed) > 2
-        return {
-            "goal": study.direction,
-            "n_trials": len(study.trials_),
-            "n_failed": int(history.failed.sum()),
-            "grids": grids,
-            "convergence": data_url(convergence(study)),
-            "dependence": modelled and data_url(partial_dependence(study)),
-        }

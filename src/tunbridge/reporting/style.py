@@ -73,7 +73,9 @@ def legend(figure: Figure, keys: Sequence[Artist], labels: Sequence[Any], ncols:
 
 def data_url(figure: Figure) -> str:
     image = io.BytesIO()
-    figure.savefig(image, format="svg", dpi=_RASTER_DPI, metadata={"Date": None, "Creator": None})
+    with styled():
+        unsigned = {"Date": None, "Creator": None}
+        figure.savefig(image, format="svg", dpi=_RASTER_DPI, metadata=unsigned)
     return "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
 
 

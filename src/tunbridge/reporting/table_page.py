@@ -9,6 +9,7 @@ from tunbridge.classify.bayes import BayesClassifier
 from tunbridge.classify.evaluation import Evaluation
 from tunbridge.classify.evidence import TooManyColumns
 from tunbridge.data.encoding import encode
+from tunbridge.data.ragged import read_sequences
 from tunbridge.data.schema import Schema
 from tunbridge.data.source import Source, read
 from tunbridge.densities.base import TableModel
@@ -25,11 +26,23 @@ from tunbridge.reporting.profiles import profiles
 from tunbridge.reporting.states import expected_shares
 from tunbridge.reporting.style import data_url, styled
 from tunbridge.reporting.words import describe
+from tunbridge.runtime.errors import InputError
 from tunbridge.runtime.kernel import Floats
 
 _MOST_ROWS, _MOST_CELLS = 1000, 2**23  # on which evidence is averaged
 _MOST_BARS, _MOST_PANELS, _MOST_LISTED, _MOST_CONFUSED = 20, 12, 200, 30
 _MOST_NETWORKS = 6
+
+
+def of(model: TableModel, X: Any = None, y: Any = None, lengths: Any = None) -> dict[str, Any]:
+    if lengths is not None:
+        if not isinstance(model._fitted, SequenceFit):
+            raise InputError("lengths is for a model of sequences.")
+        X = read_sequences(X, lengths)
+    if y is None:
+        return contents(model, X, [])
+    assert isinstance(model, BayesClassifier)
+    return contents(model, X, [Evaluation.on_test_rows(model, X, y, "the rows given")])
 
 
 def contents(model: TableModel, X: Any, evaluations: Sequence[Evaluation]) -> dict[str, Any]:

@@ -11,7 +11,8 @@ from scipy.ndimage import gaussian_filter1d
 from tunbridge.posterior.convergence import ROUNDING
 from tunbridge.posterior.elements import Names, select
 from tunbridge.posterior.posterior import Posterior
-from tunbridge.reporting.choosing import most_telling, require_posterior, shown_of
+from tunbridge.reporting.choosing import most_telling, shown_of
+from tunbridge.reporting.kinds import require
 from tunbridge.reporting.style import COLOURS, RED, Picture, footnote, legend, short, styled
 from tunbridge.runtime.errors import InputError
 from tunbridge.runtime.kernel import Floats
@@ -27,7 +28,7 @@ def trace(posterior: Posterior, names: Names = None) -> Figure:
 
     Red ticks mark divergences. Of many elements, those that mix most slowly are drawn.
     """
-    selection = select(require_posterior(posterior), names)
+    selection = select(require(posterior, "Posterior"), names)
     shown = most_telling(posterior, selection, _MOST_UNASKED if names is None else _MOST_ASKED)
     if not shown or not posterior.n_draws:
         raise InputError("There are no draws to plot.")

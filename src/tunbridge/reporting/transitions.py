@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle, FancyArrowPatch
 from matplotlib.path import Path
 
+from tunbridge.reporting.kinds import require
 from tunbridge.reporting.style import INK, Picture, colours, footnote, short, styled
 from tunbridge.runtime.kernel import Floats
 
@@ -18,9 +19,7 @@ _RADIUS, _BEND = 0.2, 0.13
 
 def transitions(model: Any) -> Figure:
     """The states, with arrows weighted by probability. Past ten states, a heat map."""
-    from tunbridge.reporting.decoded import require_hmm  # loads scikit-learn and Numba
-
-    matrix, labels = require_hmm(model).transition_, model.states_.tolist()
+    matrix, labels = require(model, "HMM").transition_, model.states_.tolist()
     with styled():
         return (_diagram if len(labels) <= _MOST_NODES else _heat_map)(matrix, labels)
 

@@ -1,0 +1,85 @@
+"""Every family's plots and page take their arguments, and refuse them, alike."""
+
+import inspect
+import re
+from importlib import import_module
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.exceptions import NotFittedError
+
+import tunbridge as tb
+from tunbridge.reporting.page import _PAGES
+
+
+@pytest.mark.parametrize("kind", _PAGES)
+def test_each_page_takes_what_is_listed(kind):
+    page, takes = _PAGES[kind]
+    assert set(takes) < set(
+        inspect.signature(import_module(f"tunbridge.reporting.{page}").of).parameters
+    )
+
+
+@pytest.mark.parametrize("name", tb.plot.__all__)
+def test_a_plot_names_the_wrong_model(name):
+    with pytest.raises(tb.InputError, match=r"Expected an? .*; got GPRegressor\."):
+        getattr(tb.plot, name)(tb.GPRegressor(), *[np.zeros(5)] * (name == "regimes"))
+
+
+@pytest.mark.parametrize(
+    ("model", "plot"),
+    [
+        (tb.AveragedRegression(), tb.plot.inclusion),
+        (tb.BayesianNetwork(), tb.plot.network),
+        (tb.BetaLogistic(), tb.plot.survival),
+        (tb.GaussianMixture(), tb.plot.clusters),
+        (tb.HDP(), tb.plot.topics),
+        (tb.HMM(), tb.plot.transitions),
+        (tb.Regression("y ~ x"), tb.plot.shrinkage),
+    ],
+)
+def test_an_unfitted_model_says_so(model, plot, tmp_path):
+    with pytest.raises(NotFittedError):
+        plot(model)
+    with pytest.raises(NotFittedError):
+        tb.report(model, tmp_path / "r.html")
+
+
+@pytest.mark.parametrize(
+    ("model", "given", "message"),
+    [
+        (tb.GPRegressor(), {}, r"no report for GPRegressor\.$"),
+        (tb.ProbitRegression(), {}, "Its summary"),
+        (tb.LDA, {}, "the class LDA"),
+        ("r.html", {}, "The model comes first"),
+        (tb.LDA(), {"y": [1]}, "takes no y. It takes only X=, title="),
+        (tb.Gaussian(), {"X": [[1]], "y": [1]}, "takes no y"),
+        (tb.NaiveBayes(), {"y": [1]}, "give X too"),
+        (tb.Optimizer({"x": tb.Real(0, 1)}), {"do": {}}, "takes no do"),
+        (tb.Optimizer({"x": tb.Real(0, 1)}), {}, "has no trials"),
+    ],
+)
+def test_a_report_is_refused_with_the_reason(model, given, message, tmp_path):
+    with pytest.raises(tb.InputError, match=message):
+        tb.report(model, tmp_path / "r.html", **given)
+
+
+def test_an_averaged_regressions_page(rng, page_and_figures):
+    X = pd.DataFrame(rng.normal(size=(200, 3)), columns=["noise", "<dose>", "other"])
+    page, [figure] = page_and_figures(
+        tb.AveragedRegression().fit(X, 7 + 2 * X["<dose>"] + rng.normal(0, 0.1, 200))
+    )
+    terms, subsets = (
+        re.findall("<td.*?>(.*?)</td>", table) for table in page.split("<caption>")[1:]
+    )
+    assert terms[:2] == ["&lt;dose&gt;", "100%"]
+    assert [float(terms[k]) for k in (2, 4, 5)] == pytest.approx([2, 2, 2], abs=0.05)
+    assert subsets[0] == "&lt;dose&gt;"
+    assert "3 terms, from 200 rows" in page
+    assert "<dose>" in figure
+
+
+def test_a_page_of_no_term_that_varies(rng, page_and_figures):
+    model = tb.AveragedRegression().fit(np.ones((20, 2)), rng.normal(size=20))
+    assert "the intercept alone" in page_and_figures(model)[0]
