@@ -124,6 +124,15 @@ def test_effects_with_no_columns_are_left_out(density_of):
     assert_allclose(evaluate([0.0])[0], direct + stats.halfnorm.logpdf(1))
 
 
+@pytest.mark.parametrize(("width", "expected"), [(100, "ab"), (1e8, "a")])
+def test_vague_effects_are_taken_singly(width, expected):
+    def program():
+        a, b = (tb.sample(key, dist.Normal(0, width), shape=J) for key in "ab")
+        normal(a[G] + b[G] * X, tb.sample("sigma", dist.HalfNormal(1)))
+
+    assert "".join(gaussian_effects(Survey(Program(program)))) == expected
+
+
 def studies(errors, y):
     mu = tb.sample("mu", dist.Normal(0, 3))
     tb.deterministic("top", (theta := tb.sample("theta", dist.Normal(mu, 0.7), shape=J)).max())

@@ -147,7 +147,7 @@ class Surprise:
         found = {Form.REALS: known.pooled()} if known else {}
         if unknown := {Form.REALS, Form.TALLIES}.intersection(forms) - found.keys():
             drawn = _steps(self._drawn(self._classes(_DRAWS)))
-            everyone = Labels(np.zeros(drawn.n_rows, np.int32), np.ones(drawn.n_rows), 1)
+            everyone = Labels.together(np.ones(drawn.n_rows))
             found |= {form: Moments.of(drawn.part(form), everyone).pooled() for form in unknown}
         return found
 

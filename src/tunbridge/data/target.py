@@ -91,7 +91,9 @@ def read_values(values: Any, n_rows: int, name: str = "y") -> Floats:
     if array.shape != (n_rows,):
         raise InputError(f"X has {n_rows} rows, but {name} has the shape {array.shape}.")
     if (bad := np.flatnonzero(~(np.abs(array) < 1e150))).size:
-        raise InputError(f"{name} is NaN or infinite in row {bad[0]}. Drop such rows.")
+        raise InputError(
+            f"{name} is NaN, infinite or beyond 1e150 in row {bad[0]}. Drop such rows."
+        )
     return array
 
 

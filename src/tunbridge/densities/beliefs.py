@@ -49,7 +49,7 @@ class Expectations:
 
     @classmethod
     def of(cls, sample: Training) -> Self:
-        everyone = Labels(np.zeros(len(sample.labels), np.int32), sample.weights.copy(), 1)
+        everyone = Labels.together(sample.weights)
         reals, tallies = (
             np.zeros((len(sample.labels), 0)) if part is None else part
             for part in map(sample.table.part, (Form.REALS, Form.TALLIES))

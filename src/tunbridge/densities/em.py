@@ -5,6 +5,8 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from tunbridge.runtime.errors import FitWarning, warn
+
 _Model = TypeVar("_Model")
 _PLAIN_STEPS = 3  # early changes are large, and say little of the way on
 
@@ -48,3 +50,9 @@ def climb(
         previous, earlier = log_likelihood, statistics
         step_done()
     return Climb(model, statistics, n_iter, converged)
+
+
+def doubt_unless(converged: bool, n_iter: int, tol: float) -> None:
+    """For the climb that a fit ends with."""
+    if tol > 0 and not converged:
+        warn(FitWarning(f"EM had not converged after {n_iter} steps. Raise max_iter."))

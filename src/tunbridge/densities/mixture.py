@@ -15,6 +15,7 @@ from tunbridge.data.schema import Form
 from tunbridge.data.source import read
 from tunbridge.data.table import Table
 from tunbridge.densities.base import Density, warn_if_singular
+from tunbridge.densities.em import doubt_unless
 from tunbridge.densities.factors.base import Prior
 from tunbridge.densities.family import Family, Fit
 from tunbridge.densities.foreign import as_density
@@ -27,7 +28,7 @@ from tunbridge.densities.streaming import Stream, stepped
 from tunbridge.densities.tabular import Gaussian, Independent
 from tunbridge.densities.training import Training, weighted_rows
 from tunbridge.densities.variational import VariationalFamily
-from tunbridge.runtime.errors import FitWarning, InputError, warn
+from tunbridge.runtime.errors import InputError
 from tunbridge.runtime.kernel import Floats
 from tunbridge.runtime.progress import progress_bar
 from tunbridge.runtime.settings import Seed, fit_seed, non_negative, one_of, positive, whole_number
@@ -157,8 +158,7 @@ class Mixture(Density):
             model, statistics, n_iter, converged = family.run_em(
                 training, starts.best(family), max_iter, tol, step_done
             )
-        if tol > 0 and not converged:
-            warn(FitWarning(f"EM had not converged after {n_iter} steps. Raise max_iter."))
+        doubt_unless(converged, n_iter, tol)
         if isinstance(family, VariationalFamily):
             statistics = family.tidied(statistics, size)
             model = family.estimate(statistics)

@@ -126,7 +126,7 @@ def _fingerprint_terms(
 
 def as_points(block: Table, weights: Floats) -> Floats:
     """Rows as points for k-means. A missing cell sits in the middle of its column."""
-    everyone = Labels(np.zeros(block.n_rows, np.int32), np.ascontiguousarray(weights), 1)
+    everyone = Labels.together(weights)
     coordinates = [np.zeros((block.n_rows, 0))]
     for part, values in zip(block.schema.parts, block.parts, strict=True):
         if part.form in (Form.REALS, Form.TALLIES):

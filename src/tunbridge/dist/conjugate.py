@@ -22,7 +22,7 @@ class ExponentialFamily(Distribution, Generic[_Statistics]):
     def statistics(self, values: ArrayLike, weights: ArrayLike | None = None) -> _Statistics:
         """Summarise observations, one a row. Missing ones (NaN) count for nothing."""
         rows, observed = self._observed(values)
-        members = Labels(np.zeros(len(rows), np.int32), row_weights(weights, observed), size=1)
+        members = Labels.together(row_weights(weights, observed))
         return self._summarise(rows, members).map(lambda array: array[0])
 
     def log_base(self, values: ArrayLike, weights: ArrayLike | None = None) -> float:

@@ -31,6 +31,11 @@ class Labels:
     weights: Floats
     size: int
 
+    @classmethod
+    def together(cls, weights: Floats) -> "Labels":
+        """All rows in one component."""
+        return cls(np.zeros(len(weights), np.int32), np.array(weights, np.float64), 1)
+
     @property
     def chosen(self) -> slice:
         return slice(0, self.size)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from tunbridge.data.schema import Form, Schema
 from tunbridge.densities.base import Density
+from tunbridge.densities.em import doubt_unless
 from tunbridge.densities.family import Components, Family
 from tunbridge.densities.given import Given
 from tunbridge.densities.training import Training
@@ -128,8 +129,7 @@ class Learner:
 
     def _climbed(self, em: BaumWelch, first: HiddenChains) -> SequenceFit:
         model, found, n_iter, converged = em.run(first, self.max_iter, self.tol)
-        if self.tol > 0 and not converged:
-            warn(FitWarning(f"EM had not converged after {n_iter} steps. Raise max_iter."))
+        doubt_unless(converged, n_iter, self.tol)
         return SequenceFit(self._schema, em.family, all_emitted(found), model, n_iter, converged)
 
 

@@ -13,6 +13,7 @@ from tunbridge.data.schema import Schema
 from tunbridge.data.source import Source, read
 from tunbridge.data.spread import Census, without_numberings
 from tunbridge.data.table import Table
+from tunbridge.densities.em import doubt_unless
 from tunbridge.densities.spread import Piece
 from tunbridge.densities.training import weighted_rows
 from tunbridge.dist.membership import Labels
@@ -34,7 +35,7 @@ from tunbridge.networks.learning import Learner, Nodes, flat_nodes, never_seen
 from tunbridge.networks.parameters import Priors
 from tunbridge.networks.rows import Rows
 from tunbridge.networks.spread import SpreadRows, telling_sample, with_all_states
-from tunbridge.runtime.errors import DataNotice, FitWarning, InputError, quoted, warn
+from tunbridge.runtime.errors import DataNotice, InputError, quoted, warn
 from tunbridge.runtime.kernel import Floats
 from tunbridge.runtime.settings import fit_seed, non_negative, one_of, proportion, whole_number
 
@@ -90,7 +91,7 @@ def variances_of(rows: Rows) -> Floats:
 
     def moments(own: Rows) -> Moments:
         values = np.column_stack([own.columns[variable] for variable in continuous])
-        return Moments.of(values, Labels(np.zeros(len(own), np.int32), np.array(own.weights), 1))
+        return Moments.of(values, Labels.together(own.weights))
 
     if len(continuous):
         seen = rows.fold(moments, Moments.merge)
@@ -254,8 +255,7 @@ class Fitting:
         nodes, statistics, n_iter, converged = learner.learn(
             earlier, max_iter, tol, n_init, np.random.default_rng(self._seed)
         )
-        if tol > 0 and not converged:
-            warn(FitWarning(f"EM had not converged after {n_iter} steps. Raise max_iter."))
+        doubt_unless(converged, n_iter, tol)
         return Learned(nodes, statistics, variances, undirected, n_iter, converged)
 
     def search(self, variables: Variables) -> tuple[str, Any]:

@@ -189,8 +189,8 @@ class Terms:
 def _spread(numbers: Floats, table: Table, weights: Floats) -> tuple[Floats, Floats]:
     parts, ends = [], []
     for span in table.spans():
-        block, own = numbers[span], np.ascontiguousarray(weights[span])
-        parts.append(Moments.of(block, Labels(np.zeros(len(own), np.int32), own, 1)))
+        block = numbers[span]
+        parts.append(Moments.of(block, Labels.together(weights[span])))
         ends += [block.min(axis=0), block.max(axis=0)]
     moments, low, high = reduce(Moments.merge, parts), np.min(ends, axis=0), np.max(ends, axis=0)
     mean, variance = moments.mean[0], moments.scatter[0] / moments.weight[0]

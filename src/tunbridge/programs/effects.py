@@ -23,6 +23,7 @@ Effects: TypeAlias = Mapping[str, int]
 _FEWEST_GROUPS = 12
 _MOST_IN_A_GROUP = 4  # compiling grows with its square
 _MOST_LEFT = 25  # unknowns. With more, trajectories stay long and each step is dearer.
+_VAGUE = 1e4  # times the spread of the data
 _SUMS = frozenset(["add", "sub", "neg", "reduce_sum", "cumsum", "select_n", "copy", "name", *MOVES])
 _CURVED = 2
 
@@ -48,10 +49,20 @@ def gaussian_effects(survey: Survey) -> Effects:
     ]
     for n_groups, effects in sorted(choices, key=lambda choice: -size(choice[1])):
         is_worthwhile = 0 < unknowns.size - size(effects) <= _MOST_LEFT
-        fits = is_worthwhile and size(effects) <= _MOST_IN_A_GROUP * n_groups
+        most = 1 if any(_is_vague(survey, name) for name in effects) else _MOST_IN_A_GROUP
+        fits = is_worthwhile and size(effects) <= most * n_groups
         if fits and _is_linear(survey, list(effects)) and _keeps_groups_apart(survey, effects):
             return {name: effects[name] for name in survey.sites if name in effects}
     return {}
+
+
+def _is_vague(survey: Survey, name: str) -> bool:
+    """Where rows cannot tell two effects apart, such a prior would be lost to rounding."""
+    prior = survey.sites[name].prior
+    spreads = [np.nanstd(data) for data in survey.observed.values() if data.size]
+    return prior is not None and bool(
+        np.max(prior.variance) ** 0.5 > _VAGUE * min(spreads, default=0)
+    )
 
 
 def _is_linear(survey: Survey, names: Sequence[str]) -> bool:

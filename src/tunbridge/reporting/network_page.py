@@ -95,7 +95,7 @@ def _tables(situation: Situation, names: list[Hashable]) -> tuple[list[Grid], in
     own = [p for p in network.potentials if p.variables and wanted.issuperset(p.variables)]
     grids = []
     for potential in [p for p in own if p.table.size <= _MOST_ROWS][:_MOST_TABLES]:
-        states = [network.states[name] for name in potential.variables]
+        states = [network.states_[name] for name in potential.variables]
         index = pd.MultiIndex.from_product(states, names=potential.variables)
         frame = pd.DataFrame({"potential": potential.table.ravel()}, index)
         grids.append(_grid(", ".join(map(str, potential.variables)), frame))
