@@ -97,7 +97,7 @@ def _program_calls(n: int) -> Iterator[Call]:
         for method in ("nuts", "laplace", "pathfinder", "vi"):
             yield method, form, partial(infer, method=method)
         yield "simulate", form, partial(tb.simulate, _shops, args, draws=1000)
-        for method in ("summary", "predict", "loo", "to_arviz"):
+        for method in ("summary", "predict", "loo"):
             yield method, form, getattr(post, method)
 
 

@@ -214,12 +214,11 @@ class Regression(BaseEstimator):
     ) -> Floats:
         """Rows by the lower and upper ends of the central interval of `predict_draws`."""
         ends = interval_ends(level)
-        return self._drawn(
-            frame,
-            kind,
-            random_state,
-            lambda draws: np.quantile(draws, ends, 0, method="inverted_cdf"),
-        ).T
+
+        def of_draws(draws: Floats) -> Floats:
+            return np.quantile(np.ascontiguousarray(draws.T), ends, 1, method="inverted_cdf")
+
+        return self._drawn(frame, kind, random_state, of_draws).T
 
     def score_samples(self, frame: Any) -> Floats:
         """The log predictive density of each row's response."""

@@ -14,14 +14,14 @@ from tunbridge.regression.response import Response
 from tunbridge.runtime.kernel import Floats
 from tunbridge.runtime.threads import for_each, spans
 
-_CELLS_A_BLOCK = 2**19
+_CELLS_A_BLOCK, _MOST_COPIED = 2**17, 2**25
 
 
 class Predicting:
     """`draws` have one leading axis. Arrays of predictors are draws by rows."""
 
     def __init__(self, design: Design, response: Response, draws: Draws, seed: int) -> None:
-        self._design, self._response, self._draws, self._seed = design, response, draws, seed
+        self._design, self._response, self._draws, self._seed = design, response, {**draws}, seed
         self.n_draws = len(next(iter(draws.values())))
         self._roots: dict[tuple[str, str], Floats] = {}
 
@@ -40,21 +40,21 @@ class Predicting:
         return [np.reshape(own, (len(names), self.n_draws)).T for own in each]
 
     def predictors(self, rows: Predictors) -> list[Floats]:
-        found = [coefficients @ rows.X.T + rows.offset for coefficients in self._coefficients]
+        """In memory a row's draws lie together, as look-ups and quantiles want them."""
+        found = [rows.X @ own.T + np.reshape(rows.offset, (-1, 1)) for own in self._coefficients]
         for output, total in enumerate(found):
             for grouping, own in zip(self._design.groupings, rows.groups, strict=True):
                 codes, places = np.unique(own.codes, return_inverse=True)
-                for effects, z in zip(
-                    self._effects(grouping, own, codes, output), own.Z.T, strict=True
-                ):
-                    total += effects.take(places, axis=1) * z
-        return found
+                each = zip(self._effects(grouping, own, codes, output), own.Z.T, strict=True)
+                for effects, z in each:
+                    total += effects[places] * z[:, None]
+        return [total.T for total in found]
 
     def _effects(self, grouping: Grouping, own: Grouped, codes: Any, output: int) -> list[Floats]:
-        """For each term, draws by `codes`, which are sorted."""
+        """For each term, `codes` by draws. The codes are sorted."""
         suffix, size = self._response.suffixes[output], len(grouping.terms)
         known, new = np.split(codes, [codes.searchsorted(grouping.size)])
-        found = [self._draws[grouping.named(k) + suffix].take(known, axis=1) for k in range(size)]
+        found = [self._draws[grouping.named(k) + suffix].T[known] for k in range(size)]
         if not len(new):
             return found
         if (key := (grouping.name, suffix)) not in self._roots:
@@ -65,7 +65,7 @@ class Predicting:
         drawn = self._roots[key] @ np.stack(
             [rng.standard_normal((self.n_draws, size)) for rng in rngs], -1
         )
-        return [np.hstack([effects, drawn[:, k]]) for k, effects in enumerate(found)]
+        return [np.vstack([effects, drawn[:, k].T]) for k, effects in enumerate(found)]
 
     def distribution(self, predictors: list[Floats], trials: Floats) -> Distribution:
         family = self._response.family
@@ -84,6 +84,9 @@ class Predicting:
         """Results by rows, from `use` of each block's predictors."""
         found = np.empty((n_results, len(rows.offset)))
         width = self.n_draws * max(len(self._response.labels), 1)
+        for name, own in self._draws.items():
+            if own.ndim == 2 and own.shape[1] < len(rows.offset) and own.size <= _MOST_COPIED:
+                self._draws[name] = np.asfortranarray(own)
 
         def fill(block: slice) -> None:
             found[:, block] = use(self.predictors(rows.take(block)), block)
