@@ -7,7 +7,7 @@ evidence. So one pass in reverse, of the same kind of step, gives all marginals 
 import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import accumulate, chain, combinations, pairwise
+from itertools import chain, combinations
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -57,7 +57,7 @@ class Plan:
         self.n_leaves = len(leaves)
         self.root = self._forward()
         self.n_forward = len(self.steps)
-        self.seed = self._added(self.scopes[self.root])
+        self.seed = self._twin(self.root)
         """The derivative by the root, which is set between the passes."""
         self.beliefs = self._backward(wanted_variables, wanted_leaves)
         self.maximises = MAXIMISED in self._phases
@@ -68,6 +68,11 @@ class Plan:
     def _added(self, scope: Scope) -> int:
         self.scopes.append(scope)
         self.cells.append(self._count(scope))
+        return len(self.scopes) - 1
+
+    def _twin(self, tensor: int) -> int:
+        self.scopes.append(self.scopes[tensor])
+        self.cells.append(self.cells[tensor])
         return len(self.scopes) - 1
 
     def _forward(self) -> int:
@@ -133,9 +138,10 @@ class Plan:
             kind = BACK
             for own, other in ((left, right), (right, left)):
                 if own in needed:
-                    slopes[own] = self._added(self.scopes[own])
+                    slopes[own] = self._twin(own)
                     self.steps.append((slopes[result], other, slopes[own], kind, number))
-                    self.steps += [(own, slopes[own], belief, PLAIN, 0) for belief in hosted[own]]
+                    for belief in hosted.get(own, ()):
+                        self.steps.append((own, slopes[own], belief, PLAIN, 0))
                     kind = PLAIN
         self.work *= 3 if wanted else 1
         return beliefs
@@ -145,8 +151,15 @@ class Plan:
 
     def tables(self, width: int) -> list[Any]:
         """What `run_steps` reads, for batches of `width` rows."""
-        pointers = [0, *accumulate(map(len, self.scopes))]
-        cells = (n * width if self.is_batched(t) else n for t, n in enumerate(self.cells))
-        offsets = [*pairwise(accumulate(cells, initial=0))]
-        listed = self.steps, pointers, [*chain(*self.scopes)], [*self.sizes[:-1], width], offsets
-        return [np.array(items, np.int32) for items in listed]
+        ranks = np.fromiter(map(len, self.scopes), np.int32)
+        cells = self.cells
+        if width > 1:
+            cells = [n * width if self.is_batched(t) else n for t, n in enumerate(cells)]
+        ends = np.cumsum([0, *cells], dtype=np.int32)
+        return [
+            np.fromiter(chain.from_iterable(self.steps), np.int32).reshape(-1, 5),
+            np.append(np.int32(0), ranks.cumsum(dtype=np.int32)),
+            np.fromiter(chain.from_iterable(self.scopes), np.int32),
+            np.array([*self.sizes[:-1], width], np.int32),
+            np.column_stack([ends[:-1], ends[1:]]),
+        ]
