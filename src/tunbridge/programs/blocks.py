@@ -4,7 +4,6 @@ Each cell is an array over the groups. XLA fuses that arithmetic, as it would no
 """
 
 import functools
-import math
 import operator
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Self
@@ -16,38 +15,47 @@ MOST_EFFECTS = 8
 
 
 class Blocks(NamedTuple):
-    factor: list[list[Array]]
-    """The rows of the precision's Cholesky factor, up to the diagonal."""
-    white: list[Array]
-    """That factor solved into the linear term."""
+    """Each precision as `L D L'`, with ones on the diagonal of `L`. That needs no roots."""
+
+    lower: list[list[Array]]
+    """The rows of `L`, short of the diagonal."""
+    pivots: list[Array]
+    variances: list[Array]
+    """The pivots' reciprocals."""
+    pulls: list[Array]
+    """`L` solved into the linear term."""
 
     @classmethod
     def of(cls, precision: Sequence[Sequence[Array]], linear: Sequence[Array]) -> Self:
         """For the log density `linear' v - v' precision v / 2`. Only the lower triangle is read."""
-        factor: list[list[Array]] = [[] for _ in linear]
-        white: list[Array] = []
-        for j, term in enumerate(linear):
-            for i in range(j, len(linear)):
-                cell = _less(precision[i][j], factor[i], factor[j][:j])
-                factor[i].append(namespace(cell).sqrt(cell) if i == j else cell / factor[j][j])
-            white.append(_less(term, factor[j], white) / factor[j][j])
-        return cls(factor, white)
+        found = cls([], [], [], [])
+        for row, term in zip(precision, linear, strict=True):
+            scaled: list[Array] = []
+            for cell, earlier in zip(row, found.lower, strict=False):
+                scaled.append(_less(cell, scaled, earlier))
+            found.lower.append(own := list(map(operator.mul, scaled, found.variances)))
+            found.pivots.append(_less(row[len(own)], scaled, own))
+            found.variances.append(1 / found.pivots[-1])
+            found.pulls.append(_less(term, own, found.pulls))
+        return found
 
     @property
     def half_log_determinants(self) -> Array:
-        volumes = math.prod(row[-1] for row in self.factor)
-        return namespace(volumes).log(volumes)
+        determinants = functools.reduce(operator.mul, self.pivots)
+        return namespace(determinants).log(determinants) / 2
 
     def log_integrals(self, counts: Array = 1.0) -> Array:
         """Over `v`, for each group, less `log(2 pi) / 2` a cell. A group may stand for several."""
-        return sum(own**2 for own in self.white) / 2 - counts * self.half_log_determinants
+        squares = (pull**2 * own for pull, own in zip(self.pulls, self.variances, strict=True))
+        return functools.reduce(operator.add, squares) / 2 - counts * self.half_log_determinants
 
-    def drawn(self, noise: Iterable[Array]) -> list[Array]:
-        """From standard normal numbers. Zeros give the mean."""
-        cells = [own + shift for own, shift in zip(self.white, noise, strict=True)]
+    def drawn(self, noise: Sequence[Array] | None = None) -> list[Array]:
+        """From standard normal numbers. Without them, the mean."""
+        cells = list(map(operator.mul, self.pulls, self.variances))
         for j in reversed(range(len(cells))):
-            below = [row[j] for row in self.factor[j + 1 :]]
-            cells[j] = _less(cells[j], below, cells[j + 1 :]) / self.factor[j][j]
+            if noise is not None:
+                cells[j] += noise[j] * namespace(self.variances[j]).sqrt(self.variances[j])
+            cells[j] = _less(cells[j], [row[j] for row in self.lower[j + 1 :]], cells[j + 1 :])
         return cells
 
 

@@ -52,7 +52,7 @@ class Integral:
     def density(self, *point: Array) -> dict[str, Array]:
         """The height is taken at the mode: one worked out from zero could cancel to nothing."""
         blocks = self._conditional(*point)
-        mode = jax.lax.stop_gradient(blocks.drawn([0.0] * self._columns.count))  # it is level there
+        mode = jax.lax.stop_gradient(blocks.drawn())  # it is level there
         volume = self._columns.size * LOG_ROOT_TWO_PI - blocks.half_log_determinants.sum()
         return {"total": self._total.bound(*point, mode) + volume}
 

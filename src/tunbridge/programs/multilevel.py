@@ -146,7 +146,9 @@ class Multilevel:
             own_coefficients, own_scale, own_root = (each[rows] for each in given)
             own = self._conditional(self._sums, own_coefficients, own_scale, own_root)
             rng = np.random.Generator(np.random.SFC64([seed, rows.start]))
-            white = own.drawn(0 if mean else rng.standard_normal(cell.shape) for cell in own.white)
+            white = own.drawn(
+                None if mean else [rng.standard_normal(own.pulls[0].shape) for _ in range(size)]
+            )
             for m in range(size):
                 found[m, rows] = _dot(own_root[:, m, : m + 1].T[..., None], white)
 
