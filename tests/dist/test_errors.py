@@ -26,6 +26,8 @@ def test_a_nan_in_any_parameter_is_named(case):
         (lambda: dist.Normal(0, -1), "scale must be positive"),
         (lambda: dist.Normal([0, 1], [1, 1, 1]), "do not broadcast"),
         (lambda: dist.Categorical([0.5, 0.6]), "sum to 1"),
+        (lambda: dist.Categorical(logits=[np.inf, 0]), "greatest logit"),
+        (lambda: dist.Categorical(logits=[-np.inf, -np.inf]), "greatest logit"),
         (lambda: dist.Bernoulli(0.5, 0.0), "exactly one"),
         (lambda: dist.Binomial(2.5, 0.5), "total_count must be a whole number"),
         (lambda: dist.Poisson(1e30).sample(), "rate is too large"),

@@ -152,6 +152,15 @@ def test_effects_are_drawn_back_jointly_with_the_rest(assert_moments):
     assert not tb.infer(studies, args=(W[:J], Y[:J]), integrate=False).diagnostics["integrated"]
 
 
+@pytest.mark.parametrize("method", ["laplace", "vi", "pathfinder"])
+def test_approximations_give_the_evidence(method):
+    post = tb.infer(studies, args=(W[:J], Y[:J]), method=method)
+    exact = stats.multivariate_normal(cov=9 + np.diag(0.49 + W[:J] ** 2)).logpdf(Y[:J])
+    share, count = post.diagnostics["weight_share"], post.diagnostics["n_ratios"]
+    assert post.diagnostics["integrated"] == ["theta"]
+    assert abs(post.log_evidence - exact) < 1e-6 + 4.5 * (abs(1 / share - 1) / count) ** 0.5
+
+
 def test_effects_far_larger_than_the_noise(assert_moments):
     def program(y):
         sigma = tb.sample("sigma", dist.LogNormal(0, 100))

@@ -31,6 +31,9 @@ class _OverOutcomes(ExponentialFamily[Counts]):
     def __post_init__(self) -> None:
         self._require_one_of("probs", "logits")
         super().__post_init__()
+        if self.logits is not None:
+            greatest = self.logits.max(axis=-1, initial=-np.inf)
+            self._require(abs(greatest) < np.inf, "the greatest logit must be finite")
 
     @property
     def log_probs(self) -> Array:

@@ -14,6 +14,8 @@ from tunbridge.inference.starts import starting_points
 from tunbridge.inference.weights import effective_count, log_mean, resampled
 from tunbridge.posterior.checks import has_wild_weights
 from tunbridge.posterior.psis import smooth
+from tunbridge.programs.effects import gaussian_effects
+from tunbridge.programs.survey import Survey
 from tunbridge.programs.target import Target
 from tunbridge.runtime.errors import InputError
 from tunbridge.runtime.kernel import Floats
@@ -34,7 +36,8 @@ class Gaussian(NamedTuple):
         return -(0.5 * white**2 + LOG_ROOT_TWO_PI).sum(axis=1) - self.metric.log_volume
 
 
-def require_continuous(target: Target) -> Target:
+def continuous_target(survey: Survey, integrate: bool) -> Target:
+    target = Target(survey, effects=gaussian_effects(survey) if integrate else {})
     if not target.size:
         raise InputError('The program has no continuous unknown. Use method="enumerate".')
     return target
@@ -100,6 +103,7 @@ def judged(
         "n_ratios": len(log_ratios),
         "weight_share": effective_count(log_ratios) / len(log_ratios),
         "elbo": float(log_ratios.mean()),
+        "integrated": list(target.effects),
         "problems": problems,
     }
     has_evidence = target.survey.is_normalised and not has_wild_weights(diagnostics)

@@ -35,6 +35,8 @@ METHODS: dict[str, Callable[..., Result]] = {
     "mh": traces.metropolis,
     "enumerate": enumerate_outcomes,
 }
+INTEGRATING = ("nuts", "hmc", "vi", "pathfinder", "laplace")
+"""The methods that look for Gaussian effects."""
 
 
 def infer(

@@ -9,9 +9,9 @@ import numpy as np
 from tunbridge.inference.approximation import (
     DRAWS_AT_ONCE,
     Gaussian,
+    continuous_target,
     judged,
     one_at_a_time,
-    require_continuous,
     well_centred_starts,
 )
 from tunbridge.inference.ascent import Iterate, ascend
@@ -20,7 +20,6 @@ from tunbridge.inference.job import Job, Result
 from tunbridge.inference.metric import Metric
 from tunbridge.inference.starts import starting_points
 from tunbridge.programs.survey import Survey
-from tunbridge.programs.target import Target
 from tunbridge.runtime.errors import InputError
 from tunbridge.runtime.kernel import Floats
 from tunbridge.runtime.settings import whole_number
@@ -42,7 +41,7 @@ def highest(evaluate: Evaluator, starts: Floats, most: int = _MOST_ITERATIONS) -
 
 def maximum(job: Job, *, init: Mapping[str, Any] | None = None) -> Result:
     """The mode of the density of the variables as they are written, with no Jacobian."""
-    target = require_continuous(Target(Survey(job.program, recentre=False)))
+    target = continuous_target(Survey(job.program, recentre=False), integrate=False)
     evaluate = Evaluator(target, most=1, weights=(1, 0, -1))
     with job.phase("sampling"):
         top = highest(evaluate, starting_points(target, evaluate, STARTS, job.rng, init)[0])
@@ -52,9 +51,9 @@ def maximum(job: Job, *, init: Mapping[str, Any] | None = None) -> Result:
     return Result({name: a[None] for name, a in draws.items()}, target.survey.observed, diagnostics)
 
 
-def laplace(job: Job, *, init: Mapping[str, Any] | None = None) -> Result:
+def laplace(job: Job, *, integrate: bool = True, init: Mapping[str, Any] | None = None) -> Result:
     """The Gaussian with the mode and curvature of the unconstrained density."""
-    target = require_continuous(Target(Survey(job.program)))
+    target = continuous_target(Survey(job.program), integrate)
     if target.size > _LARGEST_HESSIAN:
         raise InputError(
             f"The Laplace approximation takes at most {_LARGEST_HESSIAN:,} unknowns, and this "
@@ -93,9 +92,11 @@ def _at_mode(evaluate: Evaluator, top: Iterate) -> Gaussian:
     )
 
 
-def pathfinder(job: Job, *, paths: int = 4, init: Mapping[str, Any] | None = None) -> Result:
+def pathfinder(
+    job: Job, *, paths: int = 4, integrate: bool = True, init: Mapping[str, Any] | None = None
+) -> Result:
     """The best Gaussian along each of several climbs, pooled by importance resampling."""
-    count, target = whole_number("paths", paths), require_continuous(Target(Survey(job.program)))
+    count, target = whole_number("paths", paths), continuous_target(Survey(job.program), integrate)
     single, many = Evaluator(target, most=1), Evaluator(target, most=DRAWS_AT_ONCE)
 
     def fit(start: Floats) -> Gaussian:

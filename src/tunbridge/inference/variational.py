@@ -10,8 +10,8 @@ import numpy as np
 from tunbridge.inference.approximation import (
     DRAWS_AT_ONCE,
     Gaussian,
+    continuous_target,
     judged,
-    require_continuous,
     well_centred_starts,
 )
 from tunbridge.inference.ascent import Iterate, ascend
@@ -36,12 +36,13 @@ def variational(
     family: str = "auto",
     batch_size: int | None = None,
     steps: int | None = None,
+    integrate: bool = True,
     init: Mapping[str, Any] | None = None,
 ) -> Result:
     family = one_of("family", family, ("auto", "mean-field", "full-rank"))
     # One batch would teach a centring that suits only that batch.
     survey = Survey(job.program, recentre=batch_size is None)
-    whole = require_continuous(Target(survey))
+    whole = continuous_target(survey, integrate and batch_size is None)
     is_full = family == "full-rank" or (family == "auto" and whole.size <= _FULL_RANK_SIZE)
     if is_full and whole.size > _LARGEST_FULL_RANK:
         raise InputError(

@@ -6,6 +6,7 @@ group. So a gradient at zero, and one derivative of that for each column of effe
 
 import math
 from collections.abc import Sequence
+from operator import itemgetter
 
 import jax
 import jax.numpy as jnp
@@ -27,6 +28,10 @@ class Columns:
         self.size = sum(map(math.prod, self._shapes.values()))
         self.count = self.size // self.n_groups
 
+    @property
+    def zeros(self) -> list[Array]:
+        return [jnp.zeros(self.n_groups)] * self.count
+
     def arrays(self, columns: Sequence[Array]) -> dict[str, Array]:
         found, left = {}, iter(columns)
         for name, axis in self._effects.items():
@@ -37,13 +42,14 @@ class Columns:
 
 
 class Integral:
-    """`total` takes a point and then the columns."""
+    """`joint` is a target's density, which also takes the columns after a point."""
 
-    def __init__(self, total: Staged, columns: Columns) -> None:
-        self._total, self._columns = total, columns
+    def __init__(self, joint: Staged, columns: Columns) -> None:
+        self._total, self._columns = joint.pick(itemgetter("total")), columns
+        self._rest = joint.pick(itemgetter("prior", "jacobian"))
 
     def _conditional(self, *point: Array) -> Blocks:
-        zeros = [jnp.zeros(self._columns.n_groups)] * self._columns.count
+        zeros = self._columns.zeros
         gradient = jax.grad(lambda columns: self._total.bound(*point, columns))
         slopes, bend = jax.linearize(gradient, zeros)
         falls = ([*zeros[:i], zero - 1, *zeros[i + 1 :]] for i, zero in enumerate(zeros))
@@ -53,8 +59,10 @@ class Integral:
         """The height is taken at the mode: one worked out from zero could cancel to nothing."""
         blocks = self._conditional(*point)
         mode = jax.lax.stop_gradient(blocks.drawn())  # it is level there
-        volume = self._columns.size * LOG_ROOT_TWO_PI - blocks.half_log_determinants.sum()
-        return {"total": self._total.bound(*point, mode) + volume}
+        prior, jacobian = self._rest.bound(*point, self._columns.zeros)
+        volume = self._columns.size * LOG_ROOT_TWO_PI
+        total = self._total.bound(*point, mode) + volume - blocks.half_log_determinants.sum()
+        return {"total": total, "prior": prior + volume, "jacobian": jacobian}
 
     def draw(self, noise: Array, *point: Array) -> list[Array]:
         return self._conditional(*point).drawn(jnp.split(noise, self._columns.count))

@@ -36,7 +36,7 @@ class Target:
 
     Its discrete ones are summed out, or else the given `effects` are integrated out. `density`
     takes a position, a centring (see `centring.py`) and the rows of a minibatch. It gives the log
-    `total` and, unless there are effects, the log `prior` and the log `jacobian` that both include.
+    `total`, the log `prior`, and the log `jacobian` that both include.
     """
 
     def __init__(self, survey: Survey, batch_size: int = 0, effects: Effects | None = None) -> None:
@@ -72,8 +72,7 @@ class Target:
         if self.discrete.size:
             return Marginal(self.joint.pick(itemgetter("terms")), self.discrete)
         if self.effects:
-            total = self.joint.pick(lambda outputs: outputs["density"]["total"])
-            return Integral(collapsed(total), self._columns)
+            return Integral(collapsed(self.joint.pick(itemgetter("density"))), self._columns)
         return None
 
     def _run(self, position: Array, centre: Array, rows: Array, removed: Any) -> dict[str, Any]:
