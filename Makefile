@@ -3,6 +3,7 @@ VENV ?= .venv
 BENCH_VENV ?= .venv-bench
 PROGRAMS_VENV ?= .venv-programs
 BENCH_PYTHON ?= $(PYTHON)
+PIP_FLAGS ?=
 BIN := $(VENV)/bin
 
 .PHONY: demo test lint docs pictures test-install test-oldest bench bench-programs
@@ -10,8 +11,9 @@ BIN := $(VENV)/bin
 demo: $(VENV)/installed
 	$(BIN)/tunbridge demo
 
+# The workers fill the cores, so the libraries' own threads would only spin. Ours stay under test.
 test: $(VENV)/installed
-	$(BIN)/pytest -n auto
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 TUNBRIDGE_THREADS=2 $(BIN)/pytest -n auto --dist worksteal
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .
@@ -48,7 +50,7 @@ bench-programs: $(PROGRAMS_VENV)/installed
 
 $(VENV)/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install -q -c constraints.txt -e ".[test,lint,docs]"
+	$(BIN)/pip install -q $(PIP_FLAGS) -c constraints.txt -e ".[test,lint,docs]"
 	touch $@
 
 $(BENCH_VENV)/installed: pyproject.toml benchmarks/requirements.txt

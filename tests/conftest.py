@@ -1,3 +1,4 @@
+import gc
 import os
 import runpy
 from pathlib import Path
@@ -5,6 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+
+gc.set_threshold(50_000)  # tracing and compiling make many objects, and few cycles
 
 
 @pytest.fixture(scope="session")

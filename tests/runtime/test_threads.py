@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import tunbridge as tb
 from tunbridge.runtime.threads import in_parallel, spans
@@ -41,10 +41,11 @@ def test_the_earliest_failure_is_raised_and_blas_is_restored():
         if task >= 5:
             raise KeyError(task)
 
-    before = threadpool_info()
-    with pytest.raises(KeyError, match="5"):
-        in_parallel(work, range(100))
-    assert threadpool_info() == before
+    with threadpool_limits(2):
+        before = threadpool_info()
+        with pytest.raises(KeyError, match="5"):
+            in_parallel(work, range(100))
+        assert threadpool_info() == before
 
 
 def fit_and_score(seed=0):
