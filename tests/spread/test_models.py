@@ -142,6 +142,19 @@ def test_sequences_are_never_split(chain, client):
     assert_allclose(found.score(spread), expected.score(chain))
 
 
+@pytest.mark.parametrize(("n_steps", "share"), [(6000, 1), (40_000, 1), (40_000, 0.1)])
+def test_known_states(n_steps, share, rng):
+    states = (rng.random(n_steps) < 0.1).cumsum() % 2
+    X, lengths = rng.normal(3 * states)[:, None], [n_steps // 8] * 8
+    y = np.where(rng.random(n_steps) < share, np.array(["low", "high"], object)[states], None)
+    expected = tb.HMM().fit(X, y, lengths)
+    found = tb.HMM().fit(da.from_array(X, 2500), da.from_array(y, 3500), lengths)
+    assert_array_equal(found.states_, ["high", "low"])
+    assert_allclose(found.transition_, expected.transition_, atol=1e-9)
+    assert_allclose(found.emission_.mean, expected.emission_.mean, atol=1e-6)
+    assert_allclose(found.emission_.variance, expected.emission_.variance, rtol=1e-4)
+
+
 def test_sequences_as_a_stack_and_as_a_frame(chain):
     stack, weights = chain.reshape(30, 200, 1), np.arange(30) % 3 + 1
     expected = tb.HMM(2).fit(stack, sample_weight=weights)

@@ -19,6 +19,7 @@ from tunbridge.densities.given import Given
 from tunbridge.dist.base import Distribution
 from tunbridge.hmm.bookkeeping import bookkeeping_columns, require_time_order
 from tunbridge.hmm.emissions import density_like, density_named, emission_prior, with_fixed
+from tunbridge.hmm.known import read_states
 from tunbridge.hmm.rules import CHAIN_PARTS, ChainRules
 from tunbridge.runtime.errors import DataNotice, InputError, quoted, warn
 from tunbridge.runtime.settings import one_of
@@ -60,6 +61,13 @@ class Design:
         if self.given is None:
             return density_named(self._emission, prior)
         return density_like(self.given, prior)
+
+    def states_in(self, y: Any, X: Ragged) -> tuple[Any, Any]:
+        """The states' names and those that are known. The names settle how many there are."""
+        states, known = read_states(y, X, self.rules.size, self.states)
+        if states is not None:
+            self.rules = replace(self.rules, size=len(states))
+        return states, known
 
     def encoded(self, X: Ragged) -> Sequences:
         """Sequences to learn from."""

@@ -106,6 +106,8 @@ class Learner:
         known, size = self.groups[0].known, self.rules.size
         if known is None or size is None or (known == UNKNOWN).any():
             return None
+        if len(known) > self.steps.table.n_rows:  # the steps are in partitions, and these a sample
+            return None
         labelled = Training(self.steps.table, known, self.steps.weights, size)
         family, outline = density.family(labelled), self.rules.outline(size)
         starts, moves = self.groups[0].counted(known, size)

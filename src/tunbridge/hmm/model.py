@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tunbridge.data.kinds import ColumnKinds
-from tunbridge.data.pieces import is_spread
+from tunbridge.data.pieces import collected, is_spread
 from tunbridge.data.ragged import Lists, Ragged, read_batch, read_sequences
 from tunbridge.data.schema import Schema
 from tunbridge.data.sequences import Sequences, steps_of
@@ -20,7 +20,7 @@ from tunbridge.hmm import porting
 from tunbridge.hmm.baum_welch import Observed
 from tunbridge.hmm.components import HiddenChains, SequenceFit
 from tunbridge.hmm.design import Design
-from tunbridge.hmm.known import one_a_sequence, read_states
+from tunbridge.hmm.known import one_a_sequence
 from tunbridge.hmm.learning import Learner
 from tunbridge.hmm.queries import Queries
 from tunbridge.hmm.spread import SpreadObserved
@@ -145,16 +145,13 @@ class HMM(Queries, Density):
         """
         design = Design(self)
         if is_spread(X):
-            if y is not None:
-                raise InputError("Known states need sequences that are in memory.")
             spread = SpreadObserved.of(design, self.columns, X, lengths, sample_weight)
-            return self._fit(design, spread, design.states, listed=False)
+            states, known = design.states_in(collected(y), spread.outline)
+            return self._fit(design, replace(spread, known=known), states, listed=False)
         # Nested states show that plain lists in X are sequences, and flat ones that they are steps.
         lists: Lists = None if y is None else "sequences" if one_a_sequence(y) else "steps"
         whole = read_sequences(X, lengths, lists, design.given.width if design.given else None)
-        states, known = read_states(y, whole, design.rules.size, design.states)
-        if states is not None:
-            design.rules = replace(design.rules, size=len(states))
+        states, known = design.states_in(y, whole)
         ragged, weights, kept = weighted_rows(whole, sample_weight)
         if known is not None and not isinstance(kept, slice):
             known = known[steps_of(whole.bounds, kept)]

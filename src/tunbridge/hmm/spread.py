@@ -9,7 +9,7 @@ import numpy as np
 from tunbridge.data.pieces import collected, length_of, rows_of, size_of, whole_sequences
 from tunbridge.data.ragged import Ragged, read_sequences
 from tunbridge.data.sequences import Sequences, bounds_of
-from tunbridge.data.source import Source
+from tunbridge.data.source import Source, read
 from tunbridge.data.spread import ROWS_TO_INFER, SpreadTable, covering, naming
 from tunbridge.densities.family import Family
 from tunbridge.densities.training import Training
@@ -25,7 +25,7 @@ _STEPS_TO_STAND_FOR_ALL = 16_384
 
 @dataclass(frozen=True, eq=False)
 class SpreadObserved(Observed):
-    """The lengths and weights of the sequences are here, and their steps are not."""
+    """The sequences' lengths, weights and known states are here, and their steps are not."""
 
     @classmethod
     def of(cls, design: Design, columns: Any, X: Any, lengths: Any, sample_weight: Any) -> Self:
@@ -61,6 +61,11 @@ class SpreadObserved(Observed):
         return cls(sequences, weights)
 
     @property
+    def outline(self) -> Ragged:
+        """The sequences with no columns."""
+        return Ragged(read(np.empty((self.sequences.steps.n_rows, 0))), self.sequences.bounds)
+
+    @property
     def steps(self) -> Training:
         """Evenly spaced ones, from which an emission takes its bins and its floors."""
         table, bounds = self.sequences.steps, self.sequences.bounds
@@ -75,12 +80,12 @@ class SpreadObserved(Observed):
         bounds, own = self.sequences.bounds, []
         for start, stop in pairwise(table.bounds):
             first, last = bounds.searchsorted(start, "right") - 1, bounds.searchsorted(stop)
-            own.append(
-                (bounds[first : last + 1] - start, range(first, last), self.weights[first:last])
-            )
+            known = None if self.known is None else self.known[start:stop]
+            ends, weights = bounds[first : last + 1] - start, self.weights[first:last]
+            own.append((ends, range(first, last), weights, known))
 
-        def of_partition(steps: Any, _: Any, part: tuple[Any, range, Any]) -> Expected:
-            return Observed(Sequences(steps, *part[:2]), part[2]).expected(model, chain, family)
+        def of_partition(steps: Any, _: Any, part: tuple[Any, range, Any, Any]) -> Expected:
+            return Observed(Sequences(steps, *part[:2]), *part[2:]).expected(model, chain, family)
 
         return table.fold(of_partition, Expected.merge, own)
 
