@@ -17,7 +17,7 @@ from tunbridge.dist import summing
 from tunbridge.dist.membership import Entries, Labels, Membership
 from tunbridge.runtime.errors import InputError
 from tunbridge.runtime.kernel import Floats, Ints
-from tunbridge.runtime.lanes import LANES
+from tunbridge.runtime.lanes import LANES, aligned_empty
 
 
 def ratio(top: Any, bottom: Any, otherwise: Any = 0.0) -> Floats:
@@ -171,8 +171,9 @@ class Moments(_Centred):
     def of(cls, values: Floats, members: Membership) -> Self:
         """Summarise each column, passing over missing cells."""
         n_rows, width = values.shape
-        sums = np.zeros((4, members.size, -(-width // LANES) * LANES))
-        sums[0] = np.nan
+        sums = aligned_empty(4 * members.size, width)
+        sums = sums.reshape(4, members.size, sums.shape[1])
+        sums[0], sums[1:] = np.nan, 0.0
         if isinstance(members, Labels):
             summing.labelled_moments(values, members.components, members.weights, *sums)
         elif n_rows:

@@ -85,9 +85,10 @@ def labelled_moments(
         k, weight = components[i], weights[i]
         for j in range(0, x.shape[1] if weight > 0 else 0, LANES):
             cells, anchor = load_within(x, i, j), load(anchors, k, j)
-            anchor = unless_nan(anchor, anchor, cells)
+            if any_below(unless_nan(anchor, 1.0, 0.0), 1.0):  # seldom, and stores set the pace
+                anchor = unless_nan(anchor, anchor, cells)
+                store(anchors, k, j, anchor)
             shift = unless_nan(cells, cells - anchor, 0.0)
-            store(anchors, k, j, anchor)
             store(totals, k, j, load(totals, k, j) + unless_nan(cells, weight, 0.0))
             store(firsts, k, j, load(firsts, k, j) + weight * shift)
             store(seconds, k, j, load(seconds, k, j) + weight * shift * shift)
