@@ -58,11 +58,10 @@ def gaussian_effects(survey: Survey) -> Effects:
 
 def _is_vague(survey: Survey, name: str) -> bool:
     """Where rows cannot tell two effects apart, such a prior would be lost to rounding."""
-    prior = survey.sites[name].prior
-    spreads = [np.nanstd(data) for data in survey.observed.values() if data.size]
-    return prior is not None and bool(
-        np.max(prior.variance) ** 0.5 > _VAGUE * min(spreads, default=0)
-    )
+    if (prior := survey.sites[name].prior) is None:
+        return False
+    spreads = (np.nanstd(data) for data in survey.observed.values() if data.size)
+    return bool(np.max(prior.variance) ** 0.5 > _VAGUE * min(spreads, default=0))
 
 
 def _is_linear(survey: Survey, names: Sequence[str]) -> bool:
