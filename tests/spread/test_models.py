@@ -155,6 +155,20 @@ def test_known_states(n_steps, share, rng):
     assert_allclose(found.emission_.variance, expected.emission_.variance, rtol=1e-4)
 
 
+@pytest.mark.parametrize("form", ["stack", "series", "in memory", "all gaps"])
+def test_known_states_stay_in_their_partitions(form, chain):
+    stack, y = chain.reshape(30, 200, 1), np.where(np.arange(6000) % 7, np.nan, chain > 1.5)
+    y[: 6000 if form == "all gaps" else 2000] = np.nan
+    given = {
+        "series": dd.from_pandas(pd.Series(y).astype("Int64"), npartitions=7),
+        "in memory": list(y.reshape(30, 200)),
+    }.get(form, da.from_array(y.reshape(30, 200), (4, 50)))
+    found = tb.HMM(2).fit(da.from_array(stack, (7, 200, 1)), given)
+    assert_allclose(found.transition_, tb.HMM(2).fit(stack, y).transition_, atol=1e-8)
+    with pytest.raises(tb.InputError, match="6000 rows, but y has 5999"):
+        tb.HMM(2).fit(da.from_array(stack, 7), da.from_array(y[1:], 1000))
+
+
 def test_sequences_as_a_stack_and_as_a_frame(chain):
     stack, weights = chain.reshape(30, 200, 1), np.arange(30) % 3 + 1
     expected = tb.HMM(2).fit(stack, sample_weight=weights)

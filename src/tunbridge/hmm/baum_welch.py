@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from tunbridge.data.sequences import Sequences, sums_within
+from tunbridge.data.sequences import Sequences, runs_of, sums_within
 from tunbridge.densities.em import Climb, climb
 from tunbridge.densities.family import Components, Family
 from tunbridge.densities.training import Training
@@ -16,7 +16,7 @@ from tunbridge.dist.statistics import Statistics
 from tunbridge.hmm.components import HiddenChains
 from tunbridge.hmm.rules import ChainRules
 from tunbridge.hmm.trellis import UNKNOWN, Smoothed
-from tunbridge.runtime.kernel import Floats, Ints
+from tunbridge.runtime.kernel import Floats, Ints, Longs
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +44,20 @@ class Observed:
     @property
     def steps(self) -> Training:
         return Training.ungrouped(self.sequences.steps, self.step_weights)
+
+    @property
+    def knows_states(self) -> bool:
+        return self.known is not None
+
+    def known_at(self, steps: Longs) -> Ints | None:
+        return None if self.known is None else self.known[steps]
+
+    def known_within(self, firsts: Longs, lengths: Longs) -> Longs:
+        """The distinct pairs of a run of steps and a state that is known in it, as two rows."""
+        states = self.known_at(runs_of(firsts, lengths))
+        assert states is not None
+        runs, size = np.arange(len(firsts)).repeat(lengths), int(states.max(initial=0)) + 1
+        return np.array(np.divmod(np.unique((runs * size + states)[states != UNKNOWN]), size))
 
     def counted(self, states: Ints, size: int) -> tuple[Floats, Floats]:
         """The weighted starts and moves of a path, passing over its `UNKNOWN` steps."""

@@ -99,14 +99,12 @@ class Learner:
             for group in self.groups
         ]
         fit = self._climbed(em, em.first_model(guesses) if n_init == 1 else em.maximise(guesses))
-        return _in_order(fit) if rules.states_are_alike and self.groups[0].known is None else fit
+        return _in_order(fit) if rules.states_are_alike and not self.groups[0].knows_states else fit
 
     def _counted(self, density: Density) -> SequenceFit | None:
         """The answer at once, where every state is known and nothing else is hidden."""
         known, size = self.groups[0].known, self.rules.size
         if known is None or size is None or (known == UNKNOWN).any():
-            return None
-        if len(known) > self.steps.table.n_rows:  # the steps are in partitions, and these a sample
             return None
         labelled = Training(self.steps.table, known, self.steps.weights, size)
         family, outline = density.family(labelled), self.rules.outline(size)

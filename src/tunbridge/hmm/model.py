@@ -1,14 +1,13 @@
 """`HMM`: its settings, and how it learns. `queries` has what can be asked of it."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, NoReturn, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tunbridge.data.kinds import ColumnKinds
-from tunbridge.data.pieces import collected, is_spread
+from tunbridge.data.pieces import is_spread
 from tunbridge.data.ragged import Lists, Ragged, read_batch, read_sequences
 from tunbridge.data.schema import Schema
 from tunbridge.data.sequences import Sequences, steps_of
@@ -146,8 +145,7 @@ class HMM(Queries, Density):
         design = Design(self)
         if is_spread(X):
             spread = SpreadObserved.of(design, self.columns, X, lengths, sample_weight)
-            states, known = design.states_in(collected(y), spread.outline)
-            return self._fit(design, replace(spread, known=known), states, listed=False)
+            return self._fit(design, *spread.with_states(design, y), listed=False)
         # Nested states show that plain lists in X are sequences, and flat ones that they are steps.
         lists: Lists = None if y is None else "sequences" if one_a_sequence(y) else "steps"
         whole = read_sequences(X, lengths, lists, design.given.width if design.given else None)

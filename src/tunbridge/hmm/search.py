@@ -46,7 +46,7 @@ class Search:
         n_steps = max(n_steps, _STEPS_A_STATE * (rules.size or 0))
         outline = rules.outline(rules.size or 2)
         # An excerpt may begin in any state, and could not name a labelled step that is impossible.
-        may_cut = outline.start.all() and (group.known is None or outline.transition.all())
+        may_cut = outline.start.all() and (not group.knows_states or outline.transition.all())
         self._sample = sample_of(group, n_steps, whole=not may_cut)
         self._is_excerpt = self._sample.sequences.steps.n_rows < group.sequences.steps.n_rows
         self._guesses = Guesses(self._sample, family, rules)

@@ -1,16 +1,28 @@
 """Sequences that stay in their partitions. No sequence is split between two."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
+import pandas as pd
 
-from tunbridge.data.pieces import collected, length_of, rows_of, size_of, whole_sequences
+from tunbridge.data.pieces import (
+    beside,
+    collected,
+    is_spread,
+    length_of,
+    partitions_of,
+    rows_of,
+    size_of,
+    whole_sequences,
+)
 from tunbridge.data.ragged import Ragged, read_sequences
 from tunbridge.data.sequences import Sequences, bounds_of
 from tunbridge.data.source import Source, read
 from tunbridge.data.spread import ROWS_TO_INFER, SpreadTable, covering, naming
+from tunbridge.data.table import Table
 from tunbridge.densities.family import Family
 from tunbridge.densities.training import Training
 from tunbridge.dist.membership import checked_weights
@@ -18,14 +30,21 @@ from tunbridge.hmm.baum_welch import Expected, Observed
 from tunbridge.hmm.bookkeeping import clocks_of, require_order_of_clocks
 from tunbridge.hmm.components import HiddenChains
 from tunbridge.hmm.design import Design
+from tunbridge.hmm.trellis import UNKNOWN
 from tunbridge.runtime.errors import InputError
+from tunbridge.runtime.kernel import Ints, Longs
 
 _STEPS_TO_STAND_FOR_ALL = 16_384
 
 
 @dataclass(frozen=True, eq=False)
 class SpreadObserved(Observed):
-    """The sequences' lengths, weights and known states are here, and their steps are not."""
+    """The sequences' lengths and weights are here. Their steps and known states are not.
+
+    A piece holds the steps, their lengths and then, if any is known, their states.
+    """
+
+    has_states: bool = False
 
     @classmethod
     def of(cls, design: Design, columns: Any, X: Any, lengths: Any, sample_weight: Any) -> Self:
@@ -60,10 +79,50 @@ class SpreadObserved(Observed):
             raise InputError("Every sample_weight is zero; at least one weight must be positive.")
         return cls(sequences, weights)
 
+    def with_states(self, design: Design, y: Any) -> tuple[Self, Any]:
+        """With the known states in the pieces; and the states' names."""
+        table, bounds = self._table, self.sequences.bounds
+        if is_spread(y):
+            flat = partitions_of(y).map(np.ravel) if getattr(y, "ndim", 1) == 2 else y
+            cells = beside(table.pieces, table.bounds, flat, "y")
+            distinct = cells.fold(_distinct, lambda *both: _distinct(pd.concat(both)))
+            states, known = design.states_in(distinct, _outline(bounds_of([len(distinct)])))
+            numbered = cells.map(partial(_numbered, distinct, known))
+        else:
+            states, known = design.states_in(y, _outline(bounds))
+            numbered = beside(table.pieces, table.bounds, known, "y")
+        if known is None:
+            return self, states
+        pieces = table.pieces.map(lambda own, y: (*own, y), numbered.kept(4 * table.n_rows))
+        steps = SpreadTable(table.schema, pieces, table.bounds, _steps)
+        return replace(self, sequences=Sequences(steps, bounds), has_states=True), states
+
     @property
-    def outline(self) -> Ragged:
-        """The sequences with no columns."""
-        return Ragged(read(np.empty((self.sequences.steps.n_rows, 0))), self.sequences.bounds)
+    def _table(self) -> SpreadTable:
+        return cast(SpreadTable, self.sequences.steps)
+
+    @property
+    def knows_states(self) -> bool:
+        return self.has_states
+
+    def known_at(self, steps: Longs) -> Ints | None:
+        if not self.has_states:
+            return None
+        found, order = self._table.gather(lambda _, piece, own: piece[2][own], steps)
+        return np.concatenate(found)[order]
+
+    def known_within(self, firsts: Longs, lengths: Longs) -> Longs:
+        table, parts = self._table, []
+        for start, stop in pairwise(table.bounds):
+            runs = np.flatnonzero((start <= firsts) & (firsts < stop))
+            parts.append((runs, firsts[runs] - start, lengths[runs]))
+
+        def of_partition(steps: Table, piece: Any, part: tuple[Longs, Longs, Longs]) -> Longs:
+            whole = Observed(Sequences(steps, bounds_of([steps.n_rows])), np.ones(1), piece[2])
+            runs, states = whole.known_within(*part[1:])
+            return np.array([part[0][runs], states])
+
+        return table.fold(of_partition, lambda *both: np.hstack(both), parts)
 
     @property
     def steps(self) -> Training:
@@ -76,25 +135,39 @@ class SpreadObserved(Observed):
         )
 
     def expected(self, model: HiddenChains, chain: int, family: Family | None) -> Expected:
-        table: Any = self.sequences.steps
-        bounds, own = self.sequences.bounds, []
+        table, bounds, own = self._table, self.sequences.bounds, []
         for start, stop in pairwise(table.bounds):
             first, last = bounds.searchsorted(start, "right") - 1, bounds.searchsorted(stop)
-            known = None if self.known is None else self.known[start:stop]
             ends, weights = bounds[first : last + 1] - start, self.weights[first:last]
-            own.append((ends, range(first, last), weights, known))
+            own.append((ends, range(first, last), weights))
 
-        def of_partition(steps: Any, _: Any, part: tuple[Any, range, Any, Any]) -> Expected:
-            return Observed(Sequences(steps, *part[:2]), *part[2:]).expected(model, chain, family)
+        def of_partition(steps: Table, piece: Any, part: tuple[Any, range, Any]) -> Expected:
+            observed = Observed(Sequences(steps, *part[:2]), part[2], *piece[2:])
+            return observed.expected(model, chain, family)
 
         return table.fold(of_partition, Expected.merge, own)
 
 
-def _opened(piece: tuple[Any, Any]) -> Ragged:
-    return read_sequences(*piece)
+def _outline(bounds: Longs) -> Ragged:
+    """Sequences with no columns."""
+    return Ragged(read(np.empty((bounds[-1], 0))), bounds)
 
 
-def _steps(piece: tuple[Any, Any]) -> Source:
+def _distinct(cells: Any) -> pd.Series | None:
+    return pd.Series(cells).drop_duplicates() if len(cells) else None
+
+
+def _numbered(distinct: pd.Series, known: Any, cells: Any) -> Ints:
+    """`known` has the state of each `distinct` cell. One that is not found is a kind of gap."""
+    places = pd.Index(distinct).get_indexer(pd.Series(cells))
+    return np.append(known, UNKNOWN).astype(np.int32)[places]
+
+
+def _opened(piece: tuple[Any, ...]) -> Ragged:
+    return read_sequences(*piece[:2])
+
+
+def _steps(piece: tuple[Any, ...]) -> Source:
     return _opened(piece).steps
 
 

@@ -50,21 +50,18 @@ def sample_of(group: Observed, n_steps: int, whole: bool) -> Observed:
     if total > n_steps:
         wanted = max(len(owners) * n_steps // total, 1)
         kept = (2 * np.arange(wanted) + 1) * len(owners) // (2 * wanted)
-        if group.known is not None:
-            kept = np.union1d(kept, _with_each_label(group.known, firsts, lengths))
+        if group.knows_states:
+            kept = np.union1d(kept, _with_each_label(*group.known_within(firsts, lengths)))
         firsts, lengths, owners = firsts[kept], lengths[kept], owners[kept]
     steps = runs_of(firsts, lengths)
     numbers = None if sequences.numbers is None else np.asarray(sequences.numbers)[owners]
     sample = Sequences(sequences.steps.take(steps), bounds_of(lengths), numbers)
-    known = None if group.known is None else group.known[steps]
-    return Observed(sample, group.weights[owners], known)
+    return Observed(sample, group.weights[owners], group.known_at(steps))
 
 
-def _with_each_label(known: Ints, firsts: NDArray[Any], lengths: NDArray[Any]) -> NDArray[Any]:
+def _with_each_label(excerpts: NDArray[Any], states: NDArray[Any]) -> NDArray[Any]:
     """A few of the excerpts in which each state is known, so that a rare label is not left out."""
-    labels, excerpts = known[runs_of(firsts, lengths)], np.arange(len(firsts)).repeat(lengths)
-    states = np.unique(labels[labels != UNKNOWN])
-    return np.concatenate([np.unique(excerpts[labels == state])[:_FEW] for state in states])
+    return np.concatenate([np.sort(excerpts[states == own])[:_FEW] for own in np.unique(states)])
 
 
 def _standard_order(group: Observed) -> NDArray[np.intp]:
