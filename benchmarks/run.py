@@ -16,7 +16,6 @@ import simulators
 import startup
 import studies
 import sweep
-import sweep_others
 import topics
 from jobs import all_jobs
 
@@ -99,7 +98,7 @@ def main(words: list[str]) -> None:
     if wanted("quality"):
         print_table(quality.rows())
     warnings.simplefilter("ignore")
-    for module in (studies, processes, topics, simulators, ensembles, scale, sweep, sweep_others):
+    for module in (studies, processes, topics, simulators, ensembles, scale, sweep):
         for name, rows in module.TABLES.items():
             if wanted(f"{module.__name__} {name}"):
                 print_table(rows())

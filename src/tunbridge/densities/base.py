@@ -217,6 +217,8 @@ class Density(DensityMixin, TableModel, ABC):
         `"map"` moves each component's means as if they rested on `relevance` rows. `"shift"` adds
         one offset to all components' numeric columns.
         """
+        if not self.learns_from_batches:
+            raise InputError("An HMM or a network cannot be adapted.")
         source, weights, _ = weighted_rows(self.open_rows(X), sample_weight)
         unknown = np.full(source.n_rows, -1, np.int32)
         rows = PartlyLabelled.of(Training(self._encode(source), unknown, weights, 1))
