@@ -83,3 +83,11 @@ def test_a_sheet_as_people_keep_it(run):
 
 def test_an_output_is_not_named_for_a_format_that_it_lacks(run):
     assert "written as .csv" in run("cluster t.csv --out clusters.xlsx", 2).err
+
+
+@pytest.mark.parametrize(
+    ("cell", "message"), [({"a": 1}, "'x' holds lists"), (np.inf, "'x', row 2: a setting must")]
+)
+def test_what_json_holds_that_is_no_setting(cell, message, run):
+    Path("t.json").write_text(json.dumps([{"x": 1.5, "y": 1}, {"x": cell, "y": 2}]))
+    assert message in run("suggest t.json --maximize y", 2).err

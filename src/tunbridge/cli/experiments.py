@@ -1,5 +1,6 @@
 """A table of past experiments as a space and its trials."""
 
+import math
 import re
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
@@ -12,6 +13,7 @@ from tunbridge.cli.columns import column_named
 from tunbridge.data.cells import FileCells
 from tunbridge.data.levels import notice_twins
 from tunbridge.data.numbers import numbers_of
+from tunbridge.data.source import cells_of
 from tunbridge.data.spelling import folded
 from tunbridge.runtime.errors import DataNotice, InputError, quoted, warn
 
@@ -51,7 +53,10 @@ def declared(
 def inferred(column: pd.Series) -> Any:
     """The range or the labels that the experiments have covered; None if they never varied."""
     values = column.dropna()
+    cells_of(values, column.name)  # refuses lists and records
     if values.dtype.kind in "fiu":
+        for row in values.index[values.abs() == math.inf]:
+            raise InputError(f"Column {column.name!r}, row {row}: a setting must be finite.")
         if values.nunique() < 2:
             return None
         low, high = float(values.min()), float(values.max())
