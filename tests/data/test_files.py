@@ -1,4 +1,7 @@
 import gzip
+import json
+import re
+import zipfile
 
 import openpyxl
 import pandas as pd
@@ -52,6 +55,9 @@ def test_a_table_reads_the_same_however_it_was_saved(text, tmp_path):
     ("text", "notice"),
     [
         (CLEAN + "Total,-0.65,1248,\n", "holds totals"),
+        (CLEAN + "Average,-0.22,312,\n", "holds totals"),
+        (CLEAN + "Total,-0.65,1248,\nMax,1.5,1200,\n\nBy Ada,,,\n", "last 3 rows"),
+        (CLEAN + "\nSource: our records,,,\n", "or notes"),
         (CLEAN.replace("Ada,0.1", "ada,0.1"), "'ada' in the usual letter case"),
         (CLEAN.replace("Ada,0.1", "\uff21\uff44\uff41,0.1"), "in the usual letter case"),
     ],
@@ -106,6 +112,7 @@ def test_one_column_of_text(tmp_path):
         ("t.xlsx", CLEAN, "Cannot read"),
         ("t.xls", CLEAN, "save it as"),
         ("t.jsonl", '{"a": 1}\n{"a": }\n', "line 2 is not JSON"),
+        ("t.json", '{\n "data": [{"a": 1}]\n}', "object on line 1 does not end there"),
         ("t.jsonl", '{"a": 1}\n7\n', "line 2 is not a JSON object"),
         ("t.jsonl", '{"a":' * 100_000, "nested too deeply"),
         ("t.csv", ",".join(map(str, range(50_001))) + "\n", "more than 50,000 columns"),
@@ -150,6 +157,9 @@ def test_real_files_read_as_pandas_reads_them(data):
         ("x, kg;y\n1,5;a\n2,5;b\n", {"x, kg": [1.5, 2.5], "y": ["a", "b"]}),
         ('x\ty\n1\t"12 inch\n2\tb\n', {"x": [1, 2], "y": ['"12 inch', "b"]}),
         ('x,y\n1,"two\nlines"\n2,b\n', {"x": [1, 2], "y": ["two\nlines", "b"]}),
+        ("y,x\na,1\nb,2\nmean,7\nmax,4\n", {"x": [1, 2, 7, 4]}),
+        ("y,x\nTogo,1\nTonga,2\nTotal,3\nTunisia,4\n", {"x": [1, 2, 3, 4]}),
+        ("y,x\na,0\nb,1\na,0\nb,0\na,1\n,2\n", {"x": [0, 1, 0, 0, 1, 2]}),
         ("x,y\n1,partial\n2,none\n3,none\n4,total\n", {"x": [1, 2, 3, 4]}),
     ],
 )
@@ -181,3 +191,82 @@ def test_quotes_that_are_cells_of_their_own_swallow_no_rows(row, tmp_path):
     (tmp_path / "t.csv").write_text(text.replace("\t", ","))
     with pytest.raises(tb.InputError, match="opens a quote"):
         tb.read_table(tmp_path / "t.csv")
+
+
+def test_a_row_of_sums_needs_no_name(tmp_path):
+    with pytest.warns(tb.DataNotice, match="holds totals"):
+        found = contents(written(tmp_path, "t.csv", "y,x\n" + "a,1.5\n" * 5 + ",7.5\n"))
+    assert found["x"] == [1.5] * 5
+
+
+def workbook(folder, rows, merged=()):
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    for span in merged:
+        book.active.merge_cells(span)
+    old = book.create_sheet("old")
+    old["A1"], old["Z99"], old.sheet_state = "larger", "=1+1", "hidden"
+    book.save(folder / "t.xlsx")
+    return folder / "t.xlsx"
+
+
+def test_merged_cells_fill_their_rows(tmp_path):
+    rows = [
+        [],
+        [None, "site", "day", "crew", "size", None],
+        [None, None, None, None, "low", "high"],
+        [None, "north", 1, "a", 1, 2],
+        [],
+        [None, None, 2, "b", 3, 4],
+        [None, None, 3, "a", 5, 6],
+    ]
+    found = contents(workbook(tmp_path, rows, ["B2:B3", "C2:C3", "D2:D3", "E2:F2", "B4:B6"]))
+    assert list(found) == ["site", "day", "crew", "low", "high"]
+    assert (found["site"], found["high"]) == (["north", "north", None], [2, 4, 6])
+
+
+def test_a_workbooks_numbers_beside_text(tmp_path):
+    rows = [["a", "b", "c", "d"], [1.125, "2,5", 950, 12.999999999999998], ["n/a", 3, "1.200", 2]]
+    assert contents(workbook(tmp_path, rows)) == {
+        "a": [1.125, None],
+        "b": [2.5, 3],
+        "c": [950, 1200],
+        "d": [13, 2],
+    }
+
+
+@pytest.mark.parametrize("result", [b"<v/>", b"<v>0</v>", b"<v>2</v>"])
+def test_a_formula_needs_its_saved_result(result, tmp_path):
+    path = workbook(tmp_path, [["x", "y"], [1, "=A2*2"], [2, 4]])
+    with zipfile.ZipFile(path) as old, zipfile.ZipFile(tmp_path / "u.xlsx", "w") as new:
+        for name in old.namelist():
+            new.writestr(name, re.sub(rb"<v ?/>|<v></v>", result, old.read(name)))
+    if b"2" in result:
+        assert contents(tmp_path / "u.xlsx")["y"] == [2, 4]
+    else:
+        with pytest.raises(tb.InputError, match="cell B2 has no saved result"):
+            tb.read_table(tmp_path / "u.xlsx")
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        ([7, "7", "a", None], ["7", "7", "a", None]),
+        ([1.125, "2", ""], [1.125, 2, None]),
+        ([2.5, False], ["2.5", "False"]),
+        ([True, 0, ""], [True, False, None]),
+        ([10**18 + 1, None], ["1000000000000000001", None]),
+        (["cut \ud83d", "\N{OCTOPUS}", r"\ud83d"], ["cut \ufffd", "\N{OCTOPUS}", r"\ud83d"]),
+    ],
+)
+def test_a_json_column_has_one_type(cells, expected, tmp_path):
+    text = json.dumps([{"x": cell} for cell in cells])
+    assert contents(written(tmp_path, "t.json", text)) == {"x": expected}
+
+
+def test_a_key_typed_two_ways_is_one_column(tmp_path):
+    text = json.dumps([{"Age ": 1, "t": 1, "T": 2}, {"age": 2}, {"age": 3}])
+    with pytest.warns(tb.DataNotice, match="'Age ' as 'age'"):
+        found = contents(written(tmp_path, "t.json", text))
+    assert (list(found), found["age"]) == (["t", "T", "age"], [1, 2, 3])

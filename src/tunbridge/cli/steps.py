@@ -13,7 +13,7 @@ from tunbridge.cli.clocks import Clock
 from tunbridge.cli.columns import column_named, columns_named
 from tunbridge.data import fasta
 from tunbridge.data.cells import FileCells
-from tunbridge.data.files import read_cells
+from tunbridge.data.files import format_of, read_cells
 from tunbridge.data.spelling import looks_like_date, read_numbers
 from tunbridge.runtime.errors import DataNotice, InputError, quoted, warn
 
@@ -106,7 +106,7 @@ def read_steps(file: Path, sheet: str | None) -> FileCells:
     if fasta.is_fasta(file):
         return fasta.read_fasta(file)
     cells = read_cells(file, sheet, timed=True)
-    if cells.separator is not None or cells.native_numbers:
+    if format_of(file) in ("text", "workbook"):
         _require_header(file, cells.frame)
     return cells
 

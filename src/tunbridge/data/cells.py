@@ -1,7 +1,8 @@
 """A file's cells as they were written, and the typed columns that they stand for."""
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,7 @@ from tunbridge.runtime.threads import in_parallel
 
 _PLAIN_NUMBER = r"^-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][+-]?[0-9]+)?$"
 _SMALL_OR_THOUSANDS = r"^(0|-?[1-9][0-9]{0,2}(\.[0-9]{3})?)$"
+_THREE_DECIMALS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
 _NARROWED = {0xFEE0 + code: code for code in range(0x21, 0x7F)}  # full-width ASCII
 
 
@@ -26,7 +28,7 @@ class FileCells:
     stored_types: bool = False
     """Whether the format has types of its own, so that text is meant as text."""
     native_numbers: Collection[Hashable] = ()
-    """Columns spelled from a workbook's own numbers, where a point is always the decimal mark."""
+    """Columns spelled from a file's own decimals, so that a point is the decimal mark."""
     n_before: int = 0
     """The rows of the file that come before these, if they are a chunk of it."""
 
@@ -49,6 +51,10 @@ class FileCells:
 
         shown = {found.convention for _, values in coded.values() if (found := _numbers(values))}
         shown = shown - {None} | ({"."} if pointed - unclear else set())
+        for name in coded.keys() & self.native_numbers:
+            codes, values = coded[name]
+            if _numbers(values):  # 1.1250, unlike 1.125, cannot be taken for thousands
+                coded[name] = codes, [v + "0" * bool(_THREE_DECIMALS.fullmatch(v)) for v in values]
         mark = decimal or (
             "." if self.separator == "," else shown.pop() if len(shown) == 1 else None
         )
@@ -72,8 +78,22 @@ class FileCells:
     def labels(self, name: Hashable) -> pd.Series:
         """One column as tidy text, whatever it looks like."""
         column = self.frame[name]
-        spelled = column.astype(object).where(column.notna(), "").map(str)
-        return _as_labels(name, *_distinct(_blanks_as_null(spelled))).set_axis(column.index)
+        text = column.astype(object).where(column.notna(), "").map(str)
+        return _as_labels(name, *_distinct(_blanks_as_null(text))).set_axis(column.index)
+
+
+def spelled(cell: Any) -> str:
+    """A cell as text. A formula's 12.999999999999998 is 13, as its spreadsheet shows it."""
+    if not isinstance(cell, float):
+        return str(cell)
+    text = repr(cell).removesuffix(".0")
+    if ("000000" in text or "999999" in text) and not cell.is_integer():
+        return shown if len(shown := f"{cell:.15g}") < len(text) - 5 else text
+    return text
+
+
+def has_decimals(cells: Iterable[Any]) -> bool:
+    return any(isinstance(cell, float) and cell % 1 > 0 for cell in cells)
 
 
 def _narrowed(column: pd.Series) -> pd.Series:

@@ -4,9 +4,10 @@ import contextlib
 import io
 import json
 import os
+import re
 import zipfile
+from collections import defaultdict
 from collections.abc import Iterator
-from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +15,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 
-from tunbridge.data.cells import FileCells
+from tunbridge.data.cells import FileCells, has_decimals, spelled
 from tunbridge.data.delimited import MOST_COLUMNS, read_delimited
-from tunbridge.data.sheets import ROWS_EXAMINED, header_row, tidy_sheet
-from tunbridge.data.spelling import tidy
+from tunbridge.data.spelling import folded
 from tunbridge.runtime.atomic import PathLike
-from tunbridge.runtime.errors import DataNotice, InputError, quoted, suggestion, warn
+from tunbridge.runtime.errors import DataNotice, InputError, quoted, warn
 from tunbridge.runtime.settings import one_of
 
 MOST_BYTES = 2**31  # after decompression
@@ -35,6 +35,8 @@ _FORMATS = {
     ".json": "JSON",
 }
 _OTHER_FORMATS = {".xls", ".xlsb", ".ods", ".zip", ".bz2", ".xz", ".zst", ".tb", ".feather", ".pkl"}
+# Text that was cut to length can end in half of an emoji, which is no character.
+_HALF_CHARACTER = re.compile(r"\\(?:\\|ud[89ab]..\\ud[c-f]..|(ud[89a-f]..))", re.IGNORECASE)
 
 
 def read_table(
@@ -139,11 +141,49 @@ def stored_cells(table: pa.Table, timed: bool) -> FileCells:
 
 
 def read_records(text: str) -> FileCells:
+    text = _HALF_CHARACTER.sub(lambda found: "\ufffd" if found[1] else found[0], text)
     rows = list(_records(text))
     width = len(set().union(*rows))
     _require_within(width, MOST_COLUMNS, "columns")
     _require_within(len(rows) * width, MOST_CELLS, "cells")
-    return FileCells(_numbered(pd.DataFrame(rows, dtype=object)))
+    frame = _numbered(_with_one_spelling(pd.DataFrame(rows, dtype=object)))
+    mixed = [name for name, column in frame.items() if _is_mixed(column)]
+    native = [name for name in mixed if has_decimals(frame[name])]
+    for name in mixed:
+        frame[name] = _of_one_type(frame[name])
+    return FileCells(frame, native_numbers=native)
+
+
+def _with_one_spelling(frame: pd.DataFrame) -> pd.DataFrame:
+    """Keys that differ only in case or spacing are one column, if no record fills two of them."""
+    spellings = defaultdict(list)
+    for name in frame:
+        spellings[folded(name)].append(name)
+    for names in spellings.values():
+        if len(names) > 1 and frame[names].count(axis=1).max() == 1:
+            usual = frame[names].count().idxmax()
+            names.remove(usual)
+            for name in names:
+                filled = frame.pop(name).dropna()
+                frame.loc[filled.index, usual] = filled
+            warn(DataNotice(f"Read the keys {quoted(names)} as {usual!r}."))
+    return frame
+
+
+def _is_mixed(column: pd.Series) -> bool:
+    """Whether no one type holds the cells: 7 beside "7", or more digits than a float has."""
+    held = pd.api.types.infer_dtype(column, skipna=True)
+    if held == "integer":
+        return bool(column.dropna().abs().max() > 2**53)
+    return held in ("mixed", "mixed-integer") and not {list, dict} & set(map(type, column))
+
+
+def _of_one_type(column: pd.Series) -> pd.Series:
+    """Text, as the cells would be in CSV, unless all but the blanks are numbers or truths."""
+    if not _is_mixed(column := column[column != ""]):
+        return column
+    logical = bool in map(type, column) and set(column.dropna()) <= {0, 1}
+    return column.map(bool if logical else spelled, na_action="ignore")
 
 
 def _records(text: str) -> Iterator[dict[str, Any]]:
@@ -154,6 +194,11 @@ def _records(text: str) -> Iterator[dict[str, Any]]:
         except RecursionError:
             raise InputError(f"line {number} is nested too deeply.") from None
         except json.JSONDecodeError as error:
+            if line.strip() == "{":
+                raise InputError(
+                    f"the object on line {number} does not end there. Write one object a line, "
+                    "or one array of objects with nothing around it."
+                ) from None
             number = error.lineno if one_array else number
             raise InputError(f"line {number} is not JSON: {error.msg}.") from None
         if not all(isinstance(record, dict) for record in found):
@@ -162,37 +207,8 @@ def _records(text: str) -> Iterator[dict[str, Any]]:
 
 
 def _read_workbook(file: Path, sheet: str | None, timed: bool) -> FileCells:
-    import python_calamine
+    from tunbridge.data.workbooks import read_workbook
 
     with zipfile.ZipFile(file) as archive:
         _require_within(sum(i.file_size for i in archive.infolist()), MOST_BYTES, "bytes unpacked")
-    try:
-        with python_calamine.CalamineWorkbook.from_path(file) as book:
-            if sheet is not None and sheet not in book.sheet_names:
-                raise InputError(
-                    f"it has no sheet {sheet!r}; {suggestion(sheet, book.sheet_names)}"
-                )
-            sheets = {
-                name: book.get_sheet_by_name(name, load_merged_cells=True)
-                for name in ([sheet] if sheet else book.sheet_names)
-            }
-    except python_calamine.CalamineError as error:
-        raise InputError(f"it is not a workbook, or is too large ({error}).") from None
-    name = max(sheets, key=lambda name: sheets[name].height * sheets[name].width)
-    if sum(found.height > 1 for found in sheets.values()) > 1:
-        warn(DataNotice(f"Read the largest sheet, {name!r}, of {quoted(sheets)}."))
-
-    every_row = sheets[name].iter_rows() if sheets[name].height else ()
-    filled = [row for row in every_row if timed or row.count("") < len(row)]
-    rows = [[_spelled(cell) for cell in row] for row in filled]
-    top = header_row(rows[:ROWS_EXAMINED])
-    if top is None:
-        return FileCells(pd.DataFrame())
-    numeric = [float in map(type, column) for column in zip(*filled[top:], strict=True)]
-    frame = tidy_sheet([pa.array(column) for column in zip(*rows[top:], strict=True)])
-    return FileCells(frame, native_numbers=list(map(tidy, compress(rows[top], numeric))))
-
-
-def _spelled(cell: Any) -> str:
-    """A workbook stores every number as a float."""
-    return repr(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+    return read_workbook(file, sheet, timed)

@@ -15,6 +15,13 @@ from tunbridge.runtime.threads import in_parallel
 
 ROWS_EXAMINED = 60
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?")
+_MEAN = re.compile(r"(average|avg|mean)s?[.:]?")
+_STATISTIC = re.compile(
+    rf"{_TOTAL.pattern}|{_MEAN.pattern}"
+    r"|(median|min(imum)?|max(imum)?|count|n|sd|std?\.? ?(dev)?|standard deviation)[.:]?"
+)
+_NOTE = re.compile(r"((data )?source|(foot)?note)s? ?:|(exported|generated|printed) (at|by|on)\b")
+_MOST_FOOTER_ROWS = 10
 
 
 def header_row(rows: list[list[str]]) -> int | None:
@@ -51,7 +58,7 @@ def header_row(rows: list[list[str]]) -> int | None:
 
 
 def tidy_sheet(columns: list[Any]) -> pd.DataFrame:
-    """Take the first row as the header; drop empty rows, repeats of the header and a total row.
+    """Take the first row as the header; drop empty rows, repeats of the header and a footer.
 
     The index keeps each row's number below the header, from 1.
     """
@@ -63,9 +70,10 @@ def tidy_sheet(columns: list[Any]) -> pd.DataFrame:
     if len(cells) == 1:  # in a single column, a blank between rows is a missing cell
         blank[: np.flatnonzero(~blank).max(initial=0)], heading[1:] = False, False
     rows = np.flatnonzero(~(heading | blank))
-    if len(rows) > 2 and _is_total_row(cells, rows[-1]):
-        warn(DataNotice("Left out the last row, which holds totals."))
-        rows = rows[:-1]
+    if n_footer := _footer_rows(cells, rows):
+        which = "row, which holds" if n_footer == 1 else f"{n_footer} rows, which hold"
+        warn(DataNotice(f"Left out the last {which} totals or notes."))
+        rows = rows[:-n_footer]
 
     kept, unbroken = {}, len(rows) == rows.max(initial=0)
     for place, column in enumerate(cells):
@@ -79,11 +87,40 @@ def tidy_sheet(columns: list[Any]) -> pd.DataFrame:
     return pa.table(kept).to_pandas().set_axis(rows)
 
 
-def _is_total_row(cells: list[Any], row: int) -> bool:
-    """It opens with 'Total', as no other row does, and the rest is blank or numbers."""
-    texts = [column[row].as_py() for column in cells]
-    first = next((j for j, text in enumerate(texts) if text), 0)
-    words = np.flatnonzero(read_numbers(texts).stray).tolist()
-    if words != [first] or not _TOTAL.fullmatch(folded(texts[first])):
-        return False
-    return pc.sum(pc.equal(cells[first], texts[first])).as_py() == 1
+def _footer_rows(cells: list[Any], rows: Any) -> int:
+    """How many of the last rows are totals, averages or a note, and statistics or text below."""
+    found = 0
+    for count in range(1, min(_MOST_FOOTER_ROWS, len(rows) - 2) + 1):
+        texts = [column[rows[-count]].as_py() for column in cells]
+        first = next((j for j, text in enumerate(texts) if text), 0)
+        words = np.flatnonzero(read_numbers(texts).stray).tolist()
+        label, above = folded(texts[first]), rows[:-count]
+        if not words and not texts[0]:
+            only_gap = pc.all(pc.not_equal(cells[0].take(above), "")).as_py()
+            opens = only_gap and _summarises(cells, texts, above, np.sum)
+        elif words != [first] or pc.sum(pc.equal(cells[first], texts[first])).as_py() > 1:
+            break
+        elif _STATISTIC.fullmatch(label):
+            opens = bool(_TOTAL.fullmatch(label)) or (
+                bool(_MEAN.fullmatch(label)) and _summarises(cells, texts, above, np.mean)
+            )
+        elif len(cells) > 1 and sum(map(bool, texts)) == 1:
+            opens = bool(_NOTE.match(label))
+        else:
+            break
+        found = count if opens else found
+    return found
+
+
+def _summarises(cells: list[Any], texts: list[str], above: Any, statistic: Any) -> bool:
+    """Whether each of a row's numbers is its column's `statistic`, but for rounding."""
+    numbers, telling = read_numbers(texts, ".").numbers, False
+    for j in np.flatnonzero(~np.isnan(numbers)):
+        column = pc.replace_substring(cells[j].take(above), ",", ".").to_pandas()
+        values = pd.to_numeric(column, errors="coerce").dropna().to_numpy(np.float64)
+        rounding = 0.51 * 10.0 ** -len(texts[j].replace(",", ".").partition(".")[2][:6])
+        if not len(values) or not abs(statistic(values) - numbers[j]) <= rounding:
+            return False
+        # A few counts, or numbers of both signs, can add up by chance.
+        telling |= statistic is np.mean or bool(np.count_nonzero(values) > 4 and values.min() >= 0)
+    return telling
