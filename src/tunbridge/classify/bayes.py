@@ -13,7 +13,13 @@ from tunbridge.data.encoding import aligned
 from tunbridge.data.kinds import ColumnKinds
 from tunbridge.data.pieces import collected, is_spread
 from tunbridge.data.source import Source, read
-from tunbridge.data.target import read_classes, read_labels, read_some_classes, united
+from tunbridge.data.target import (
+    read_classes,
+    read_labels,
+    read_some_classes,
+    require_one_order,
+    united,
+)
 from tunbridge.densities.base import Density
 from tunbridge.densities.early_rows import ENOUGH_OF_A_CLASS, EarlyRows, are_enough
 from tunbridge.densities.factors.base import Prior
@@ -167,6 +173,7 @@ class BayesClassifier(Editable):
         if (density := self._given_density()) and not density.learns_from_batches:
             raise InputError(f"{type(density).__name__} learns from all its data at once: use fit.")
         source = read(X)
+        require_one_order(source, y=y, sample_weight=sample_weight)
         declared = None if classes is None else read_classes(classes, len(classes))[0]
         if not self.__sklearn_is_fitted__():
             sizes = np.bincount(read_classes(y, source.n_rows)[1])
@@ -233,6 +240,7 @@ def _read_rows(
     reader: Density, source: Source, y: Any, groups: Any, sample_weight: Any, declared: Any
 ) -> tuple[NDArray[Any], Training, Ints | None]:
     """The classes, and the rows and groups that have any weight."""
+    require_one_order(source, y=y, groups=groups)
     groups = None if groups is None else read_labels(groups, source.n_rows, "groups")[1]
     classes, labels = read_some_classes(y, source.n_rows)
     source, weights, kept = weighted_rows(source, sample_weight)

@@ -11,7 +11,7 @@ from tunbridge.classify.decisions import checked_prior, class_place
 from tunbridge.classify.discriminative import discriminant
 from tunbridge.classify.holdout import Holdout
 from tunbridge.classify.open_set import OpenSet
-from tunbridge.data.target import read_classes, read_labels, united
+from tunbridge.data.target import read_classes, read_labels, require_one_order, united
 from tunbridge.densities.adaptation import RELEVANCE, adapted
 from tunbridge.densities.base import warn_if_singular
 from tunbridge.densities.family import Fit
@@ -184,6 +184,7 @@ class Editable(OpenSet):
         densities. Held-out rows choose `anchor_`: the larger, the less the densities have moved.
         """
         source = self._opened(X)
+        require_one_order(source, groups=groups)
         training = self._labelled(source, y, sample_weight)
         present = np.isin(np.arange(len(self.classes_)), training.labels)
         if absent := self.classes_[~present].tolist():

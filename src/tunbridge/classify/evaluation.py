@@ -16,7 +16,7 @@ from tunbridge.data.levels import LevelIndex
 from tunbridge.data.numbers import gather
 from tunbridge.data.schema import Kind
 from tunbridge.data.source import read
-from tunbridge.data.target import read_classes, read_labels
+from tunbridge.data.target import read_classes, read_labels, require_one_order
 from tunbridge.runtime.errors import DataNotice, quoted, warn
 from tunbridge.runtime.kernel import Floats, Ints
 from tunbridge.runtime.progress import progress_bar
@@ -39,6 +39,7 @@ class Evaluation:
     def on_test_rows(
         cls, model: BayesClassifier, X: Any, y: Any, method: str = "test rows"
     ) -> Self:
+        require_one_order(X, y=y)
         probabilities = model.predict_proba(X)
         found, codes = read_classes(y, len(probabilities))
         classes = model.classes_.tolist()

@@ -16,6 +16,7 @@ from tunbridge.classify.rule import BayesRule
 from tunbridge.classify.surprise import Surprise, novelties
 from tunbridge.data.pieces import by_partition
 from tunbridge.data.table import Table
+from tunbridge.data.target import require_one_order
 from tunbridge.densities.family import CannotDraw, Fit
 from tunbridge.densities.reserve import Reserve
 from tunbridge.densities.training import Training, weighted_rows
@@ -91,6 +92,7 @@ class OpenSet(BayesRule):
     def _labelled(self, X: Any, y: Any, sample_weight: ArrayLike | None) -> Training:
         """Rows of the known classes, under the fitted schema. A missing class is -1."""
         source = self._opened(X)
+        require_one_order(source, y=y)
         labels = class_places(y, source.n_rows, self.classes_)
         source, weights, kept = weighted_rows(source, sample_weight)
         table = self._encode(source)

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from tunbridge.data.kinds import ColumnKinds
 from tunbridge.data.scoring import Classifier
 from tunbridge.data.source import read
-from tunbridge.data.target import read_classes
+from tunbridge.data.target import read_classes, require_one_order
 from tunbridge.ep.propagation import Sites, Weights, propagate
 from tunbridge.ep.tilts import probit
 from tunbridge.predictors.terms import Terms, learned_table
@@ -51,6 +51,7 @@ class ProbitRegression(Classifier, BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         source, scale = read(X), positive("prior_sd", self.prior_sd)
+        require_one_order(source, y=y)
         table = learned_table(source, self.columns, source.n_rows, needs_columns=True)
         classes, labels = read_classes(y, source.n_rows)
         if len(classes) != 2:

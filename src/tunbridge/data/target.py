@@ -19,6 +19,32 @@ class _MissingLabel(InputError):
     pass
 
 
+def require_one_order(X: Any, **others: Any) -> None:
+    """Rows are paired by position, which is in doubt where their pandas labels say otherwise."""
+    for name, other in others.items():
+        if isinstance(other, pd.Series | pd.DataFrame) and _is_reordered(X, other.index):
+            by_label = "take .loc[X.index] of" if other.index.is_unique else "sort X and"
+            raise InputError(
+                f"X and {name} have the same row labels in different orders. To pair them by "
+                f"label, {by_label} {name}. If they are in step, and one only had its index "
+                f"reset, take .to_numpy() of {name}."
+            )
+
+
+def _is_reordered(X: Any, theirs: pd.Index) -> bool:
+    ours = getattr(X, "index", None)
+    if not isinstance(ours, pd.Index) or len(ours) != len(theirs) or ours.equals(theirs):
+        return False
+    for whole, other in (ours, theirs), (theirs, ours):  # a few labels show a split and a reset
+        if isinstance(whole, pd.RangeIndex) and not all(
+            label in whole for label in other[:: -1 - len(other) // 32]
+        ):
+            return False
+    # Codes, because `equals` also tells one type of integer or time zone from another.
+    first, second = np.split(ours.to_flat_index().append(theirs.to_flat_index()).factorize()[0], 2)
+    return bool((first != second).any() and (np.sort(first) == np.sort(second)).all())
+
+
 def read_labels(labels: Any, n_rows: int, name: str) -> tuple[NDArray[Any], Ints]:
     """The distinct labels in sorted order, and each row's place among them."""
     values = labels if isinstance(labels, pd.Series) else _as_vector(labels, name)

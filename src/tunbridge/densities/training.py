@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from tunbridge.data.ragged import Ragged
 from tunbridge.data.source import Source
 from tunbridge.data.table import Table
+from tunbridge.data.target import require_one_order
 from tunbridge.dist.membership import Labels, Shares, checked_weights
 from tunbridge.dist.statistics import Statistics
 from tunbridge.runtime.errors import InputError
@@ -148,6 +149,7 @@ def weighted_rows(source: _Source, sample_weight: Any) -> tuple[_Source, Floats,
     """The rows that count, their weights and their places. Weight 0 is as if never there."""
     if sample_weight is None:
         return source, np.broadcast_to(1.0, source.n_rows), slice(None)
+    require_one_order(source, sample_weight=sample_weight)
     weights = checked_weights(sample_weight, source.n_rows)
     if weights.all():
         return source, weights, slice(None)

@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from tunbridge.data.pieces import collected
 from tunbridge.data.scoring import scored
-from tunbridge.data.target import read_classes, read_values
+from tunbridge.data.target import read_classes, read_values, require_one_order
 from tunbridge.dist.base import Distribution
 from tunbridge.ensembles import folds
 from tunbridge.ensembles.weights import METHODS, model_weights
@@ -153,6 +153,7 @@ class _Average(MetaEstimatorMixin, BaseEstimator, ABC):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy, or for a regressor R squared."""
+        require_one_order(X, y=y, sample_weight=sample_weight)
         metric = accuracy_score if is_classifier(self) else r2_score
         return scored(metric, y, self.predict(X), sample_weight)
 

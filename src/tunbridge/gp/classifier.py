@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from tunbridge.data.kinds import ColumnKinds
 from tunbridge.data.scoring import Classifier
 from tunbridge.data.source import read
-from tunbridge.data.target import read_classes
+from tunbridge.data.target import read_classes, require_one_order
 from tunbridge.ep.propagation import Sites, of_functions, propagate
 from tunbridge.ep.tilts import probit
 from tunbridge.gp.base import Process
@@ -88,6 +88,7 @@ class GPClassifier(Classifier, Process):
                 f"GPClassifier is limited to {MOST_ROWS:,} rows; got {source.n_rows:,}. "
                 "Use a sample of them, tb.ProbitRegression or tb.BayesClassifier."
             )
+        require_one_order(source, y=y)
         inputs, rows = Inputs.learn(source, self.columns)
         classes, labels = read_classes(y, len(rows))
         if len(classes) < 2:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from tunbridge.data.kinds import ColumnKinds
 from tunbridge.data.source import read
+from tunbridge.data.target import require_one_order
 from tunbridge.gp.base import ProcessRegressor
 from tunbridge.gp.conditional import Conditional
 from tunbridge.gp.inputs import Inputs
@@ -140,6 +141,7 @@ class CommitteeMachine(ProcessRegressor):
 
     def fit(self, X: Any, y: Any, noise: Any = None) -> Self:
         """`noise` is each row's known variance, beyond the shared one."""
+        require_one_order(X, y=y, noise=noise)
         inputs, rows = Inputs.learn(read(X), self.columns)
         return self._fit(inputs, self._observed(rows, y, noise))
 
@@ -174,6 +176,7 @@ class CommitteeMachine(ProcessRegressor):
         """Give new rows to new experts. Each time the rows have doubled, all is learned afresh."""
         if "inputs_" not in vars(self):
             return self.fit(X, y, noise)
+        require_one_order(X, y=y, noise=noise)
         rows = self.inputs_.read(read(X), type(self).__name__, to_learn_from=True)
         batch = self._observed(rows, y, noise)
         *kept, last = self.experts_.members

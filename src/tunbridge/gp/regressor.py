@@ -9,6 +9,7 @@ from tunbridge.data.encoding import aligned
 from tunbridge.data.kinds import ColumnKinds
 from tunbridge.data.numbers import numbers_of
 from tunbridge.data.source import read
+from tunbridge.data.target import require_one_order
 from tunbridge.gp.base import ProcessRegressor
 from tunbridge.gp.conditional import Conditional
 from tunbridge.gp.inputs import Inputs
@@ -77,6 +78,7 @@ class GPRegressor(ProcessRegressor):
                 f"An exact Gaussian process is limited to {MOST_EXACT_ROWS:,} rows, since its time "
                 f"grows with their cube; got {source.n_rows:,}. Use tb.CommitteeMachine."
             )
+        require_one_order(source, y=y, noise=noise, gradients=gradients)
         inputs, rows = Inputs.learn(source, self.columns)
         seen = self._observed(rows, y, noise)
         if gradients is not None:

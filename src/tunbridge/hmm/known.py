@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tunbridge.data.ragged import Ragged, is_nested
-from tunbridge.data.target import read_labels
+from tunbridge.data.target import read_labels, require_one_order
 from tunbridge.hmm.chain import MOST_STATES
 from tunbridge.hmm.trellis import UNKNOWN
 from tunbridge.runtime.errors import DataNotice, InputError, quoted, warn
@@ -21,6 +21,7 @@ def read_states(
     """The states' names, and each step's place among them. `states` are names already settled."""
     if y is None:
         return states, None
+    require_one_order(X.steps, y=y)
     cells = _by_step(y, X)
     labelled = ~cells.isna().to_numpy() & ~cells.isin([""]).to_numpy()
     if not labelled.any():

@@ -13,6 +13,7 @@ from tunbridge.data.schema import Schema
 from tunbridge.data.source import Source, read
 from tunbridge.data.spread import Census, without_numberings
 from tunbridge.data.table import Table
+from tunbridge.data.target import require_one_order
 from tunbridge.densities.em import doubt_unless
 from tunbridge.densities.spread import Piece
 from tunbridge.densities.training import weighted_rows
@@ -159,6 +160,7 @@ class Fitting:
         if is_spread(X):
             return self._spread_rows(X, interventions, sample_weight, known)
         whole = read(X)
+        require_one_order(whole, interventions=interventions)
         source, weights, kept = weighted_rows(whole, sample_weight)
         if not source.n_rows:
             raise InputError("X has no rows.")

@@ -94,10 +94,11 @@ def regression_test(
     Under "jzs" the standardised slopes are Cauchy with this `scale`; 1 is Zellner and Siow's own.
     """
     from tunbridge.data.source import read
-    from tunbridge.data.target import read_values
+    from tunbridge.data.target import read_values, require_one_order
     from tunbridge.predictors.terms import Terms, learned_table
 
     method, source = one_of("method", method, _METHODS), read(X)
+    require_one_order(source, y=y)
     values, n = read_values(y, source.n_rows), source.n_rows
     table = learned_table(source, None, n, needs_columns=True)
     terms, names = Terms.of(table, np.ones(n)), [source.name(j) for j in range(source.width)]

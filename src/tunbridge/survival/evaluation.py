@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from tunbridge.data.source import read
+from tunbridge.data.source import Source
 from tunbridge.runtime.errors import DataNotice, FitWarning
 from tunbridge.runtime.kernel import Floats
 from tunbridge.survival.geometric import fill_log_survival
 from tunbridge.survival.hazards import Hazards
 from tunbridge.survival.lifetimes import Lifetimes
 from tunbridge.survival.linear import likelihoods
-from tunbridge.survival.model import BetaLogistic
+from tunbridge.survival.model import BetaLogistic, paired
 
 N_FOLDS = 5
 _N_GROUPS, _LEAST_ROWS_A_GROUP = 5, 30
@@ -33,17 +33,16 @@ class Evaluation:
 
     @classmethod
     def on_rows(cls, model: BetaLogistic, X: Any, y: Any) -> Self:
-        rows, lifetimes = _watched(model, y)
-        own = None if X is None else read(X).take(rows)
-        logs = _logs(model, own, len(rows))
-        base = _logs(_quietly_fitted(BetaLogistic(), None, lifetimes), None, len(rows))
+        source, lifetimes = _watched(model, X, y)
+        logs = _logs(model, None if X is None else source, len(lifetimes))
+        base = _logs(_quietly_fitted(BetaLogistic(), None, lifetimes), None, len(lifetimes))
         return cls("the rows given", lifetimes, logs, base)
 
     @classmethod
     def by_cross_validation(cls, model: BetaLogistic, X: Any, y: Any) -> Self:
-        rows, lifetimes = _watched(model, y)
-        source, found = read(X).take(rows), np.empty((2, len(rows), 2))
-        odds = _logs(model, source, len(rows)) @ [1, -1]
+        source, lifetimes = _watched(model, X, y)
+        found = np.empty((2, len(lifetimes), 2))
+        odds = _logs(model, source, len(lifetimes)) @ [1, -1]
         folds = (
             np.lexsort((odds.round(6), lifetimes.durations, lifetimes.events)).argsort() % N_FOLDS
         )
@@ -94,10 +93,11 @@ def usual_horizon(hazards: Hazards) -> int:
     return int(hazards.events.cumsum().searchsorted(hazards.events.sum() / 2)) + 1
 
 
-def _watched(model: BetaLogistic, y: Any) -> tuple[Any, Lifetimes]:
-    lifetimes = Lifetimes.read(y).from_one(model.fit_.counts_from_zero)
+def _watched(model: BetaLogistic, X: Any, y: Any) -> tuple[Source, Lifetimes]:
+    source, lifetimes = paired(X, y, None)
+    lifetimes = lifetimes.from_one(model.fit_.counts_from_zero)
     rows = lifetimes.durations.nonzero()[0]
-    return rows, lifetimes.take(rows)
+    return source.take(rows), lifetimes.take(rows)
 
 
 def _logs(model: BetaLogistic, X: Any, n_rows: int) -> Floats:

@@ -13,6 +13,7 @@ from sklearn.exceptions import NotFittedError
 
 from tunbridge.data.kinds import ColumnKinds
 from tunbridge.data.source import Source, read
+from tunbridge.data.target import require_one_order
 from tunbridge.dist.membership import checked_weights
 from tunbridge.runtime.errors import InputError
 from tunbridge.runtime.kernel import Floats
@@ -76,7 +77,7 @@ class BetaLogistic(BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         """`y` has two columns: the duration, and whether it ended in the event."""
-        return self._fit(*_paired(X, y, sample_weight))
+        return self._fit(*paired(X, y, sample_weight))
 
     @classmethod
     def from_cohort(cls, alive: ArrayLike, size: float = 1000, **settings: Any) -> Self:
@@ -177,7 +178,7 @@ class BetaLogistic(BaseEstimator):
         source, lasted = self._source(X, given), periods("given", 0 if given is None else given)
         if len(lasted) not in (1, source.n_rows):
             raise InputError(f"given has {len(lasted)} values, but X has {source.n_rows} rows.")
-        _require_one_order(source, given=given)
+        require_one_order(source, given=given)
         alphas, betas = np.exp(self._logs(source)).T
         return alphas.copy(), betas + lasted
 
@@ -247,7 +248,7 @@ class BetaLogistic(BaseEstimator):
 
     def score_samples(self, X: Any, y: Any) -> Floats:
         """The log probability of each row's duration and event."""
-        source, lifetimes = _paired(X, y, None)
+        source, lifetimes = paired(X, y, None)
         lifetimes = lifetimes.from_one(self._fitted.counts_from_zero)
         found = np.zeros(len(lifetimes))
         rows = lifetimes.durations.nonzero()[0]
@@ -257,6 +258,7 @@ class BetaLogistic(BaseEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """The mean log probability of the rows."""
+        require_one_order(X, sample_weight=sample_weight)
         found = self.score_samples(X, y)
         weights = checked_weights(1.0 if sample_weight is None else sample_weight, len(found))
         if not weights.any():
@@ -268,28 +270,16 @@ def _no_columns(n_rows: int) -> Source:
     return read(np.empty((n_rows, 0)))
 
 
-def _paired(X: Any, y: Any, sample_weight: ArrayLike | None) -> tuple[Source, Lifetimes]:
+def paired(X: Any, y: Any, sample_weight: ArrayLike | None) -> tuple[Source, Lifetimes]:
     lifetimes = Lifetimes.read(y)
     source = _no_columns(len(lifetimes)) if X is None else read(X)
     if source.n_rows != len(lifetimes):
         raise InputError(f"X has {source.n_rows} rows, but y has {len(lifetimes)}.")
     duration, event = y if isinstance(y, tuple) and len(y) == 2 else (y, y)
-    _require_one_order(source, y=duration, event=event, sample_weight=sample_weight)
+    require_one_order(source, y=duration, event=event, sample_weight=sample_weight)
     if sample_weight is not None:
         lifetimes = replace(lifetimes, weights=checked_weights(sample_weight, len(lifetimes)))
     return source, lifetimes
-
-
-def _require_one_order(source: Source, **others: Any) -> None:
-    """Rows are paired by position, which is in doubt where their labels say otherwise."""
-    for name, other in others.items():
-        if isinstance(other, pd.Series | pd.DataFrame) and source.index is not None:
-            index = pd.Index(source.index)
-            if not index.equals(other.index) and index.symmetric_difference(other.index).empty:
-                raise InputError(
-                    f"X and {name} have the same row labels in different orders. Take "
-                    ".loc[X.index] to pair them by label, or .to_numpy() to pair them as they lie."
-                )
 
 
 def _room(n_rows: int, n_horizons: int) -> Floats:

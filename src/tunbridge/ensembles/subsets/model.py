@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from tunbridge.data.kinds import ColumnKinds
 from tunbridge.data.scoring import Regressor
 from tunbridge.data.source import read
-from tunbridge.data.target import read_values
+from tunbridge.data.target import read_values, require_one_order
 from tunbridge.dist.membership import row_weights
 from tunbridge.ensembles.subsets.chains import sample_subsets
 from tunbridge.ensembles.subsets.enumeration import enumerate_subsets
@@ -116,6 +116,7 @@ class AveragedRegression(Regressor, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         source, method = read(X), one_of("method", self.method, ["auto", "enumerate", "mcmc"])
+        require_one_order(source, y=y, sample_weight=sample_weight)
         weights = row_weights(sample_weight, np.ones(source.n_rows, bool))
         table = learned_table(source, self.columns, n := float(weights.sum()), needs_columns=True)
         values = read_values(y, source.n_rows)
