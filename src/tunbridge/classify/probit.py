@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy.special import ndtr, ndtri
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
@@ -13,9 +13,10 @@ from sklearn.utils.validation import check_is_fitted
 from tunbridge.data.kinds import ColumnKinds
 from tunbridge.data.scoring import Classifier
 from tunbridge.data.source import read
-from tunbridge.data.target import read_classes, require_one_order
+from tunbridge.data.target import read_classes, read_labels, require_one_order
+from tunbridge.densities.training import weighted_rows
 from tunbridge.ep.propagation import Sites, Weights, propagate
-from tunbridge.ep.tilts import probit
+from tunbridge.ep.tilts import tempered_probit
 from tunbridge.predictors.terms import Terms, learned_table
 from tunbridge.runtime.errors import FitWarning, InputError, quoted, warn
 from tunbridge.runtime.kernel import Floats
@@ -49,27 +50,32 @@ class ProbitRegression(Classifier, BaseEstimator):
         tags.classifier_tags.multi_class = False
         return tags
 
-    def fit(self, X: Any, y: Any) -> Self:
-        source, scale = read(X), positive("prior_sd", self.prior_sd)
-        require_one_order(source, y=y)
-        table = learned_table(source, self.columns, source.n_rows, needs_columns=True)
-        classes, labels = read_classes(y, source.n_rows)
+    def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
+        """A weight of 2 counts as the row twice."""
+        whole, scale = read(X), positive("prior_sd", self.prior_sd)
+        require_one_order(whole, y=y)
+        source, weights, kept = weighted_rows(whole, sample_weight)
+        table = learned_table(source, self.columns, weights.sum(), needs_columns=True)
+        classes, labels = read_classes(y, whole.n_rows)
+        present, labels = read_labels(labels[kept], source.n_rows, "y")
+        classes = classes[present]
         if len(classes) != 2:
             raise InputError(
                 "Only binary classification is supported, and y has "
                 f"{len(classes)} class{'es' * (len(classes) > 1)}: {quoted(classes.tolist())}."
             )
-        terms = Terms.of(table, np.ones(len(labels)))
+        terms = Terms.of(table, weights)
         rows = terms.matrix(table, slice(None))
         model = Weights(scale * rows, np.zeros(len(rows)))
-        tilt = partial(probit, positive=labels == 1)
+        tilt = partial(tempered_probit, positive=labels == 1, powers=np.minimum(weights, 1))
+        copies = np.maximum(weights, 1)
         sites = propagate(
-            model.marginals, tilt, Sites.flat(len(rows)), _DAMPING, _MOST_SWEEPS, _TOL
+            model.marginals, tilt, Sites.flat(len(rows)), _DAMPING, _MOST_SWEEPS, _TOL, copies
         )
         if not sites.converged:
             warn(FitWarning("EP had not settled. Lower prior_sd."))
-        _, mean, root = model.posterior(sites.precisions, sites.shifts)
-        self.terms_, self.classes_, self.gram_ = terms, classes, rows.T @ rows
+        _, mean, root = model.posterior(copies * sites.precisions, copies * sites.shifts)
+        self.terms_, self.classes_, self.gram_ = terms, classes, (rows.T * weights) @ rows
         self.mean_, self.root_, self.log_evidence_ = scale * mean, scale * root, sites.log_evidence
         self.n_features_in_ = source.width
         return self

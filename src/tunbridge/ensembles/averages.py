@@ -19,6 +19,7 @@ from tunbridge.data.pieces import collected
 from tunbridge.data.scoring import scored
 from tunbridge.data.target import read_classes, read_values, require_one_order
 from tunbridge.dist.base import Distribution
+from tunbridge.dist.membership import checked_weights
 from tunbridge.ensembles import folds
 from tunbridge.ensembles.weights import METHODS, model_weights
 from tunbridge.runtime.errors import InputError, quoted, suggestion
@@ -54,15 +55,22 @@ class _Average(MetaEstimatorMixin, BaseEstimator, ABC):
     def _fit(
         self,
         members: Mapping[str, Any],
-        data: tuple[Any, Any, Any],
+        data: tuple[Any, Any, Any, Any],
         method: str,
         prior: Floats,
         rng: np.random.Generator,
     ) -> None:
         if not all(map(is_classifier if is_classifier(self) else is_regressor, members.values())):
             raise InputError("The estimators must all be classifiers, or all be regressors.")
-        X, y, groups = map(collected, data)
-        task = self._task(X, y)
+        X, y, groups, sample_weight = map(collected, data)
+        require_one_order(X, y=y, groups=groups, sample_weight=sample_weight)
+        for name, own in members.items() if sample_weight is not None else ():
+            if not folds.weight_keywords(own):
+                raise InputError(
+                    f"The fit of {name} ({type(own).__name__}) takes no sample_weight. Leave it "
+                    "out, or repeat the rows and keep each one's copies together with groups."
+                )
+        task = self._task(X, y, sample_weight)
         splits = folds.folds_of(task, self.cv, groups, rng)
         rows, judgements = np.concatenate([test for _, test in splits]), []
         with progress_bar("Cross-validating", len(members) * len(splits), self.progress) as advance:
@@ -78,28 +86,32 @@ class _Average(MetaEstimatorMixin, BaseEstimator, ABC):
                 judgements.append(folds.judged(own, found, task, rows))
                 advance(len(splits))
         log_densities, noises = map(np.array, zip(*judgements, strict=True))
-        weights, draws = model_weights(log_densities, method, prior, rng)
+        counts = task.counts[np.unique(rows)]
+        weights, draws = model_weights(log_densities, counts, method, prior, rng)
 
         needed = {k: own for k, own in enumerate(members.values()) if weights[k] > _NEGLIGIBLE}
+        task = task if task.counts.all() else task.take(np.flatnonzero(task.counts))
         models = self._map(folds.fitted, [(own, task) for own in needed.values()])
         refitted = dict(zip(needed, models, strict=True))
         self.estimators_ = [refitted.get(k) for k in range(len(members))]
         self.names_, self.weights_, self.weight_draws_ = list(members), weights, draws
-        self.log_scores_, self.noises_ = log_densities.mean(axis=1), noises
+        self.log_scores_, self.noises_ = np.average(log_densities, 1, counts), noises
         if task.classes is None:
             self.__dict__.pop("classes_", None)  # of an earlier fit
         else:
             self.classes_ = task.classes
 
-    def _task(self, X: Any, y: Any) -> folds.Task:
+    def _task(self, X: Any, y: Any, sample_weight: Any) -> folds.Task:
         if X is None or np.isscalar(X):
             raise InputError(f"X must have a row for each value of y; got {X!r:.60}.")
         (X,) = indexable(X)
         n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
+        weights = None if sample_weight is None else checked_weights(sample_weight, n_rows)
         if not is_classifier(self):
-            return folds.Task(X, read_values(y, n_rows), None)
+            return folds.Task(X, read_values(y, n_rows), None, weights)
         classes, codes = read_classes(y, n_rows)
-        return folds.Task(X, classes[codes], classes)
+        present = classes[np.flatnonzero(np.bincount(codes, weights))]
+        return folds.Task(X, classes[codes], present, weights)
 
     def _map(self, work: Callable[[Any], Any], jobs: Sequence[Any]) -> Any:
         return iter(mapping_on(self.executor)(work, jobs))
@@ -214,8 +226,8 @@ class ModelAverage(_Average):
             self.estimators = [(name, settings.pop(name, own)) for name, own in members.items()]
         return super().set_params(**settings)
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Rows with one value of `groups` stay in one fold."""
+    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
+        """Rows with one value of `groups` stay in one fold. A weight of 2 is the row twice."""
         if not (members := self._members):
             raise InputError(
                 "estimators is a list of (name, estimator) pairs, with distinct names: "
@@ -228,7 +240,13 @@ class ModelAverage(_Average):
             raise InputError(f"prior must be one number or {len(members)}; got {len(counts)}.")
         prior = np.resize([positive("prior", count) for count in counts], len(members))
         rng = np.random.default_rng(fit_seed(self.random_state))
-        self._fit(members, (X, y, groups), one_of("method", self.method, METHODS), prior, rng)
+        self._fit(
+            members,
+            (X, y, groups, sample_weight),
+            one_of("method", self.method, METHODS),
+            prior,
+            rng,
+        )
         return self
 
 
@@ -258,8 +276,8 @@ class ParameterAverage(_Average):
     def _kinds(self) -> list[Any]:
         return [self.estimator] if _is_estimator(self.estimator) else []
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Rows with one value of `groups` stay in one fold."""
+    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
+        """Rows with one value of `groups` stay in one fold. A weight of 2 is the row twice."""
         if not self._kinds or not isinstance(self.distributions, Mapping) or not self.distributions:
             raise InputError("Give an estimator, and a prior for each of some of its settings.")
         rng = np.random.default_rng(fit_seed(self.random_state))
@@ -287,7 +305,7 @@ class ParameterAverage(_Average):
             f"{k}: {own}": clone(self.estimator).set_params(**clone(own, safe=False))
             for k, own in enumerate(settings)
         }
-        self._fit(members, (X, y, groups), "averaging", repeats.astype(float), rng)
+        self._fit(members, (X, y, groups, sample_weight), "averaging", repeats.astype(float), rng)
         self.params_ = settings
         return self
 

@@ -1,6 +1,7 @@
 """Weights for models, from the density that each gave to each held-out row."""
 
 import numpy as np
+from scipy.optimize import minimize
 from scipy.special import softmax
 
 from tunbridge.posterior.comparison import stacking_weights
@@ -15,35 +16,62 @@ _KEPT = 1000
 
 
 def model_weights(
-    log_densities: Floats, method: str, prior: Floats, rng: np.random.Generator
+    log_densities: Floats, counts: Floats, method: str, prior: Floats, rng: np.random.Generator
 ) -> tuple[Floats, Floats | None]:
-    """`log_densities` is models by rows. Combination also gives posterior draws of the weights.
+    """`log_densities` is models by rows, and each row stands for `counts` rows.
 
-    `prior` holds the odds of the models for averaging, and a Dirichlet's counts for combination.
+    `prior` holds the odds of the models for averaging, and a Dirichlet's counts for combination,
+    which also gives posterior draws of the weights.
     """
     if method == "averaging" or len(prior) == 1:
-        return softmax(log_densities.sum(axis=1) + np.log(prior)), None
-    best = stacking_weights(log_densities)
+        return softmax(log_densities @ counts + np.log(prior)), None
+    best = (
+        stacking_weights(log_densities)
+        if (counts == counts[0]).all()
+        else _stacked(log_densities, counts)
+    )
     if method == "stacking":
         return best / best.sum(), None
     densities = np.ascontiguousarray(softmax(log_densities, axis=0).clip(1e-200))
     n_sweeps = int(
         np.clip(_WORK // (densities.size + 20 * len(prior)), _LEAST_SWEEPS, _MOST_SWEEPS)
     )
-    start = best * densities.shape[1] + prior
+    start = best * counts.sum() + prior
 
     def chain(seed: int) -> Floats:
         draws = np.empty((n_sweeps, len(prior)))
-        _trade(densities, prior, start / start.sum(), seed, draws)
+        _trade(densities, counts, prior, start / start.sum(), seed, draws)
         return draws[n_sweeps // 10 :]
 
     draws = np.vstack(in_parallel(chain, [new_seed(rng) for _ in range(_CHAINS)]))
     return draws.mean(axis=0), draws[:: max(len(draws) // _KEPT, 1)].copy()
 
 
+def _stacked(log_densities: Floats, counts: Floats) -> Floats:
+    """`stacking_weights` for rows that count unequally."""
+    densities, shares, n_models = (
+        softmax(log_densities, axis=0),
+        counts / counts.sum(),
+        len(log_densities),
+    )
+
+    def loss(weights: Floats) -> tuple[float, Floats]:
+        mixed = weights @ densities
+        return weights.sum() - np.log(mixed) @ shares, 1 - densities / mixed @ shares
+
+    start, bounds = np.full(n_models, 1 / n_models), [(1e-12, None)] * n_models
+    best = minimize(loss, start, jac=True, bounds=bounds, options={"ftol": 1e-15, "gtol": 1e-10}).x
+    return (best / best.sum()).round(10)
+
+
 @kernel
 def _trade(
-    densities: Matrix, prior: Vector, weights: OutVector, seed: int, draws: OutMatrix
+    densities: Matrix,
+    counts: Vector,
+    prior: Vector,
+    weights: OutVector,
+    seed: int,
+    draws: OutMatrix,
 ) -> None:
     """Each model in turn shares out its weight and another's anew, by slice sampling.
 
@@ -61,14 +89,15 @@ def _trade(
             first, second, both = densities[i], densities[j], weights[i] + weights[j]
             for row in range(n_rows):
                 rest[row] = max(rest[row] - weights[i] * first[row] - weights[j] * second[row], 0.0)
-            floor = _height(rest, first, second, weights[i], weights[j], prior[i], prior[j])
+            floor = _height(rest, counts, first, second, weights[i], weights[j], prior[i], prior[j])
             floor, n_used = floor + np.log(1 - uniform(seed, n_used + 1)), n_used + 2
             low, high = 0.0, both
             for _ in range(100):
                 own, n_used = low + (high - low) * uniform(seed, n_used), n_used + 1
                 if (
                     0 < own < both
-                    and _height(rest, first, second, own, both - own, prior[i], prior[j]) >= floor
+                    and _height(rest, counts, first, second, own, both - own, prior[i], prior[j])
+                    >= floor
                 ):
                     weights[i], weights[j] = own, both - own
                     break
@@ -81,9 +110,18 @@ def _trade(
 
 @inlined
 def _height(
-    rest: Vector, first: Vector, second: Vector, own: float, other: float, a: float, b: float
+    rest: Vector,
+    counts: Vector,
+    first: Vector,
+    second: Vector,
+    own: float,
+    other: float,
+    a: float,
+    b: float,
 ) -> float:
     total = (a - 1) * np.log(own) + (b - 1) * np.log(other)
     for row in range(len(rest)):
-        total += log_positive(rest[row] + own * first[row] + other * second[row] + 1e-300)
+        total += counts[row] * log_positive(
+            rest[row] + own * first[row] + other * second[row] + 1e-300
+        )
     return float(total)

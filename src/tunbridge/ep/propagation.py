@@ -42,11 +42,20 @@ class Sites(NamedTuple):
 
 
 def propagate(
-    marginals: Marginals, tilt: Tilt, start: Sites, damping: float, max_iter: int, tol: float
+    marginals: Marginals,
+    tilt: Tilt,
+    start: Sites,
+    damping: float,
+    max_iter: int,
+    tol: float,
+    copies: Floats | float = 1.0,
 ) -> Sites:
-    """Update all sites together, until every marginal is within `tol` of its tilted moments."""
-    sites, current, n_iter = np.array(start[:2]), marginals(*start[:2]), 0
-    pace, before = 1 - damping, np.zeros(sites.shape[1])
+    """Update all sites together, until every marginal is within `tol` of its tilted moments.
+
+    Each site stands for `copies` equal ones, 1 or more, and its cavity lacks only one of them.
+    """
+    sites, n_iter = np.array(start[:2]), 0
+    current, pace, before = marginals(*copies * sites), 1 - damping, np.zeros(sites.shape[1])
     while True:
         precisions = 1 / current.variances - sites[0]
         proper = precisions > 0  # a site whose cavity is improper waits for the others
@@ -61,7 +70,7 @@ def propagate(
         if converged or n_iter == max_iter:
             of_sites = (current.means**2 / current.variances - means**2 / variances) / 2
             of_sites += np.log(current.variances / variances) / 2
-            log_evidence = float(current.log_mass + (tilted.log_mass - of_sites).sum())
+            log_evidence = float(current.log_mass + (copies * (tilted.log_mass - of_sites)).sum())
             return Sites(sites[0], sites[1], log_evidence, n_iter, converged)
 
         if pull @ before < -0.5 * (before @ before):  # sites that move together overshoot together
@@ -71,7 +80,7 @@ def propagate(
         step = (wanted - [1 / variances, means / variances] - sites) * proper * pace
         for _ in range(_MOST_RETREATS):
             try:
-                current, sites = marginals(*(sites + step)), sites + step
+                current, sites = marginals(*copies * (sites + step)), sites + step
                 break
             except np.linalg.LinAlgError:
                 step /= 2

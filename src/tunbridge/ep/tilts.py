@@ -13,6 +13,7 @@ from tunbridge.runtime.kernel import Floats
 
 _POINTS, _REACH, _MOST_MOVES = 4001, 12.0, 40
 _NEGLIGIBLE = 40.0  # nats below the peak
+_RULE, _SIGMAS, _ROWS_A_BLOCK = np.polynomial.legendre.leggauss(32), 7.5, 1024
 
 
 def within(means: Floats, variances: Floats, low: Any, high: Any, noise: Any = 0.0) -> Normals:
@@ -36,6 +37,40 @@ def probit(means: Floats, variances: Floats, positive: Any) -> Normals:
     return within(
         means, variances, np.where(positive, 0, -np.inf), np.where(positive, np.inf, 0), 1.0
     )
+
+
+def tempered_probit(means: Floats, variances: Floats, positive: Any, powers: Floats) -> Normals:
+    """The probit to a power of at most 1. Below 1 it has no closed form."""
+    found = probit(means, variances, positive)
+    partial = np.flatnonzero(powers < 1)
+    for start in range(0, len(partial), _ROWS_A_BLOCK):
+        rows = partial[start : start + _ROWS_A_BLOCK]
+        signs, spreads = np.where(positive[rows], 1, -1), np.sqrt(variances[rows])
+        log_mass, move, narrowed = _tempered(signs * means[rows], spreads, powers[rows])
+        found.log_mass[rows], found.means[rows] = log_mass, means[rows] + signs * spreads * move
+        found.variances[rows] = variances[rows] * narrowed
+    return found
+
+
+def _tempered(means: Floats, spreads: Floats, powers: Floats) -> tuple[Floats, Floats, Floats]:
+    """In standard units. A wide normal sees the probit as a step, so the rule is split about it."""
+    sharpness = 1 + powers * spreads**2  # on the wrong side, the product is nearly normal
+    peak = -powers * spreads * np.minimum(means, 0) / sharpness
+    low = np.maximum(
+        peak - _SIGMAS,
+        (np.minimum(means, 0) / sharpness - means) / spreads - _SIGMAS / np.sqrt(sharpness),
+    )
+    cuts = (np.array([[0.0], [_SIGMAS]]) - means) / spreads
+    edges = np.vstack([low, cuts.clip(low, peak + _SIGMAS), peak + _SIGMAS]).T[:, :, None]
+    halves, (nodes, shares) = np.diff(edges, axis=1) / 2, _RULE
+    z = (edges[:, :-1] + halves * (nodes + 1)).reshape(len(means), -1)
+    logs = powers[:, None] * log_ndtr(means[:, None] + spreads[:, None] * z) - z**2 / 2
+    top = logs.max(axis=1)
+    masses = (halves * shares).reshape(z.shape) * np.exp(logs - top[:, None])
+    total = masses.sum(axis=1)
+    move = (masses * z).sum(axis=1) / total
+    narrowed = (masses * (z - move[:, None]) ** 2).sum(axis=1) / total
+    return top + np.log(total) - LOG_ROOT_TWO_PI, move, narrowed
 
 
 def by_quadrature(log_factor: Callable[[Floats], Any], mean: float, variance: float) -> Floats:
