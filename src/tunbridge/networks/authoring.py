@@ -9,7 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tunbridge.networks.nodes import GaussianNode, Node, NoisyMaxNode, TableNode, require_table_size
+from tunbridge.networks.nodes import (
+    GaussianNode,
+    Node,
+    NoisyMaxNode,
+    TableNode,
+    require_distinct,
+    require_table_size,
+)
 from tunbridge.runtime.errors import InputError, quoted
 
 _NEEDS = {
@@ -38,6 +45,7 @@ def authored(name: Hashable, states: Any, parents: Sequence[Node], said: dict[st
     if continuous := [parent.name for parent in parents if not parent.states]:
         raise InputError(f"{name!r} is discrete, so its parent {continuous[0]!r} must be too.")
     states = tuple(state.item() if isinstance(state, np.generic) else state for state in states)
+    require_distinct(f"The states of {name!r}", states)
     names = tuple(parent.name for parent in parents)
     if "table" in said:
         return TableNode(
@@ -99,7 +107,7 @@ def _tabulated(
     for row, causes in zip(
         table.reshape(-1, len(states)), product(*(p.states for p in parents)), strict=True
     ):
-        if (state := function(*causes)) not in places:
+        if not isinstance(state := function(*causes), Hashable) or state not in places:
             raise InputError(f"The function gives {state!r} for {causes}: not a state of {name!r}.")
         row[places[state]] = 1.0
     return table

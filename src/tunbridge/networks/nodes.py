@@ -27,7 +27,11 @@ def require_table_size(owner: str, shape: tuple[int, ...]) -> None:
 
 
 def require_distinct(what: str, names: tuple[Hashable, ...]) -> None:
-    if len(set(names)) < len(names):
+    try:
+        distinct = set(names)
+    except TypeError:
+        raise InputError(f"{what} must be text, numbers or tuples; got {names!r:.80}.") from None
+    if len(distinct) < len(names):
         repeated = [name for name, count in Counter(names).items() if count > 1]
         raise InputError(f"{what} repeat: {quoted(repeated)}.")
 
