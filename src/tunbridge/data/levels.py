@@ -55,7 +55,7 @@ def _label(value: Any) -> Any:
     return value if isinstance(value, Real) else tidy(str(value))
 
 
-def _coded(cells: Cells) -> Coded:
+def as_coded(cells: Cells) -> Coded:
     if isinstance(cells, Coded):
         return cells
     codes, values = pd.factorize(cells)
@@ -66,7 +66,7 @@ def likely_labels(cells: Cells) -> list[Any]:
     """A column's labels. For many numbers, only a sample's: encoding finds the rest."""
     if not isinstance(cells, Coded) and cells.dtype.kind in NUMERIC:
         cells = cells[:: 1 + len(cells) // 2048]
-    return [label for label in map(_label, _coded(cells).values) if label != ""]
+    return [label for label in map(_label, as_coded(cells).values) if label != ""]
 
 
 def extended(
@@ -149,7 +149,7 @@ class LevelEncoder:
         unseen: dict[int, list[Any]] = {}
         for place in sorted({*range(len(self._columns))} - {*searched}):
             column = int(self._columns[place])
-            cells = _coded(source.cells(column))
+            cells = as_coded(source.cells(column))
             found = np.array([self._indexes[place].code(value) for value in cells.values], int)
             codes[:, place] = cells.spread(np.maximum(found, 0).astype(self._dtype), 0)
             if (found == _UNSEEN).any():
@@ -162,7 +162,7 @@ class LevelEncoder:
         """Which cells hold a label that has no code, among those that `codes` has as missing."""
         unseen = np.asarray(codes[:]) == 0
         for place in np.flatnonzero(unseen.any(axis=0)).tolist():
-            cells = _coded(source.cells(int(self._columns[place])))
+            cells = as_coded(source.cells(int(self._columns[place])))
             found = [self._indexes[place].code(value) == _UNSEEN for value in cells.values]
             unseen[:, place] &= cells.spread(np.array(found, bool), False)
         return unseen

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from tunbridge.data.encoding import find_columns, learn
 from tunbridge.data.kinds import ColumnKinds, holds_dates, infer_schema
-from tunbridge.data.levels import in_order
+from tunbridge.data.levels import as_coded, in_order
 from tunbridge.data.numbers import gather
 from tunbridge.data.schema import Form, Kind, Schema
 from tunbridge.data.source import Coded, Source
@@ -169,9 +169,7 @@ def places_of(variables: Variables, source: Source) -> list[int | None]:
 
 
 def _codes(variables: Variables, variable: int, cells: Any) -> tuple[Ints, list[Any]]:
-    if not isinstance(cells, Coded):
-        codes, values = pd.factorize(cells)
-        cells = Coded(codes, (values.astype(str) if values.dtype.kind == "M" else values).tolist())
+    cells = as_coded(cells)
     found = [variables.find(variable, value) for value in cells.values]
     unknown = [value for value, place in zip(cells.values, found, strict=True) if place is None]
     places = np.array([MISSING if place is None else place for place in found], np.int32)

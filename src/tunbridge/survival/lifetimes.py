@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
+from tunbridge.data.levels import as_coded
 from tunbridge.data.numbers import gather
 from tunbridge.data.source import Coded, Source, read
 from tunbridge.data.spelling import folded
@@ -129,10 +129,7 @@ def periods(name: str, values: Any, least: int = 0) -> Floats:
 
 def _answers(source: Source, column: int) -> tuple[Coded, Floats]:
     """The cells, and for each row 1, 0 or NaN."""
-    cells = source.cells(column)
-    if not isinstance(cells, Coded):
-        codes, values = pd.factorize(cells)
-        cells = Coded(codes, values.tolist())
+    cells = as_coded(source.cells(column))
     meanings = [_ANSWERS.get(folded(str(value)), np.nan) for value in cells.values]
     return cells, cells.spread(np.array(meanings, float), np.nan)
 
