@@ -118,9 +118,15 @@ def read_values(values: Any, n_rows: int, name: str = "y") -> Floats:
         raise InputError(f"X has {n_rows} rows, but {name} has the shape {array.shape}.")
     if (bad := np.flatnonzero(~(np.abs(array) < 1e150))).size:
         raise InputError(
-            f"{name} is NaN, infinite or beyond 1e150 in row {bad[0]}. Drop such rows."
+            f"{name} is NaN, infinite or beyond 1e150 in row {bad[0]}. Drop such rows, or rescale it."
         )
     return array
+
+
+def require_spread(name: str, spread: float) -> None:
+    """`spread` is the greatest value less the least. A variance below its square would be lost."""
+    if 0 < spread < 1e-150:
+        raise InputError(f"{name} varies by only {spread:.1g}, too little to square. Rescale it.")
 
 
 def united(old: NDArray[Any], new: NDArray[Any]) -> tuple[NDArray[Any], Ints, Ints]:

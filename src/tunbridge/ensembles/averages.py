@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from tunbridge.data.pieces import collected
 from tunbridge.data.scoring import scored
-from tunbridge.data.target import read_classes, read_values, require_one_order
+from tunbridge.data.target import read_classes, read_values, require_one_order, require_spread
 from tunbridge.dist.base import Distribution
 from tunbridge.dist.membership import checked_weights
 from tunbridge.ensembles import folds
@@ -108,7 +108,9 @@ class _Average(MetaEstimatorMixin, BaseEstimator, ABC):
         n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
         weights = None if sample_weight is None else checked_weights(sample_weight, n_rows)
         if not is_classifier(self):
-            return folds.Task(X, read_values(y, n_rows), None, weights)
+            values = read_values(y, n_rows)
+            require_spread("y", np.ptp(values) if n_rows else 0)
+            return folds.Task(X, values, None, weights)
         classes, codes = read_classes(y, n_rows)
         present = classes[np.flatnonzero(np.bincount(codes, weights))]
         return folds.Task(X, classes[codes], present, weights)

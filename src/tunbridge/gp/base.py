@@ -14,7 +14,7 @@ from tunbridge.data.kinds import ColumnKinds
 from tunbridge.data.pieces import by_partition
 from tunbridge.data.scoring import Regressor
 from tunbridge.data.source import read
-from tunbridge.data.target import read_values
+from tunbridge.data.target import read_values, require_spread
 from tunbridge.gp.climbing import Objective, regression
 from tunbridge.gp.inputs import Inputs
 from tunbridge.gp.kernels import Kernel, Matern
@@ -114,6 +114,7 @@ class ProcessRegressor(Regressor, Process, ABC):
 
     def _scales(self, seen: Observations) -> tuple[float, float | None, float]:
         """The mean, the noise unless it is to be learned, and the size of the variance."""
+        require_spread("y", np.ptp(seen.y))
         mean, noise = self.mean, None
         if isinstance(mean, str):
             one_of("mean, unless a number,", mean, ["auto"])

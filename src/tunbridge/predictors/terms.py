@@ -18,6 +18,7 @@ from tunbridge.data.kinds import ColumnKinds, infer_schema
 from tunbridge.data.schema import Form, Kind, Schema
 from tunbridge.data.source import Coded, Source
 from tunbridge.data.table import Table, require
+from tunbridge.data.target import require_spread
 from tunbridge.dist.membership import Labels
 from tunbridge.dist.statistics import Moments
 from tunbridge.runtime.errors import InputError
@@ -54,7 +55,8 @@ def _complete(table: Table, source: Source) -> Table:
     rule = "cannot be a predictor. Fill in NaN, inf and blanks, or leave out their rows or columns"
     for (form, columns), values in zip(table.schema.parts, table.parts, strict=True):
         if form is Form.REALS:
-            require(source, values, columns, lambda x: np.abs(x) < _LARGEST, rule)
+            advice = f"{rule}. Rescale numbers beyond 1e150"
+            require(source, values, columns, lambda x: np.abs(x) < _LARGEST, advice)
             continue
         for place in np.flatnonzero((values == 0).any(axis=0)):
             cells = source.cells(columns[place])
@@ -193,6 +195,8 @@ def _spread(numbers: Floats, table: Table, weights: Floats) -> tuple[Floats, Flo
         parts.append(Moments.of(block, Labels.together(weights[span])))
         ends += [block.min(axis=0), block.max(axis=0)]
     moments, low, high = reduce(Moments.merge, parts), np.min(ends, axis=0), np.max(ends, axis=0)
+    for column, spread in zip(table.schema.columns_of(*Form.REALS.value), high - low, strict=True):
+        require_spread(f"Column {table.schema.name(column)!r}", spread)
     mean, variance = moments.mean[0], moments.scatter[0] / moments.weight[0]
     has_two_values = variance > (1 - 1e-6) * (mean - low) * (high - mean)  # Bhatia and Davis
     return mean, np.select([low == high, has_two_values], [np.inf, high - low], 2 * variance**0.5)

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from tunbridge.data.kinds import ColumnKinds
 from tunbridge.data.scoring import Regressor
 from tunbridge.data.source import read
-from tunbridge.data.target import read_values, require_one_order
+from tunbridge.data.target import read_values, require_one_order, require_spread
 from tunbridge.dist.membership import row_weights
 from tunbridge.ensembles.subsets.chains import sample_subsets
 from tunbridge.ensembles.subsets.enumeration import enumerate_subsets
@@ -123,6 +123,7 @@ class AveragedRegression(Regressor, BaseEstimator):
         if n < 3:
             got = f"{n:g} sample(s)" if n else "weights that are all zero"
             raise InputError(f"Averaging needs 3 rows, or that much weight; got {got}.")
+        require_spread("y", np.ptp(values))
         terms, mean = Terms.of(table, weights), values[0] + weights @ (values - values[0]) / n
         places = np.array([term.place for term in terms.named()], np.int64)
         gram = np.zeros((len(places) + 1, len(places) + 1))
