@@ -8,10 +8,11 @@ from tunbridge.reporting.grid import Grid
 from tunbridge.reporting.retention import by_risk, survival
 from tunbridge.reporting.style import data_url, styled
 from tunbridge.reporting.words import counted
+from tunbridge.runtime.errors import InputError
 from tunbridge.survival.evaluation import Evaluation, usual_horizon
 from tunbridge.survival.model import BetaLogistic
 
-_N_HORIZONS = 8
+_N_HORIZONS, _N_RISKIEST = 8, 10
 
 
 def in_brief(model: BetaLogistic) -> str:
@@ -61,7 +62,20 @@ def _curve(model: BetaLogistic) -> Grid:
 
 def of(model: BetaLogistic, X: Any = None, y: Any = None) -> dict[str, Any]:
     horizon = usual_horizon(model._fitted.hazards)
-    return contents(model, None if y is None else Evaluation.on_rows(model, X, y), horizon)
+    found = contents(model, None if y is None else Evaluation.on_rows(model, X, y), horizon)
+    if X is not None and y is None:
+        found["tables"].append(_riskiest(model, X, horizon))
+    return found
+
+
+def _riskiest(model: BetaLogistic, X: Any, horizon: int) -> Grid:
+    risks = model.rank(X, horizon)
+    if risks.empty:
+        raise InputError("X has no rows.")
+    rows = [[label, _share(risk)] for label, risk in risks.head(_N_RISKIEST).items()]
+    rows.append([f"mean of {counted(len(risks), 'row')}", _share(risks.mean())])
+    title = f"The rows given: greatest risks within {counted(horizon, 'period')}"
+    return Grid(title, ["row", "risk"], 1, rows)
 
 
 def contents(model: BetaLogistic, evaluation: Evaluation | None, horizon: int) -> dict[str, Any]:
