@@ -7,6 +7,7 @@ from importlib import import_module
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from sklearn.exceptions import NotFittedError
 
 import tunbridge as tb
@@ -83,3 +84,32 @@ def test_an_averaged_regressions_page(rng, page_and_figures):
 def test_a_page_of_no_term_that_varies(rng, page_and_figures):
     model = tb.AveragedRegression().fit(np.ones((20, 2)), rng.normal(size=20))
     assert "the intercept alone" in page_and_figures(model)[0]
+
+
+@pytest.mark.parametrize("name", tb.plot.__all__)
+def test_every_plot_takes_ax(name):
+    assert inspect.signature(getattr(tb.plot, name)).parameters["ax"].default is None
+
+
+def test_plots_share_the_users_figure():
+    figure = Figure((9, 3))
+    one, several, other = figure.subplots(1, 3)
+    net = tb.BayesianNetwork().add("rain", ["no", "yes"], table=[0.8, 0.2])
+    model = tb.BetaLogistic.from_cohort([100, 80, 70, 63])
+    assert tb.plot.network(net, ax=one) is figure
+    assert tb.plot.survival(model, ax=several) is figure
+    figure.draw_without_rendering()
+    [part], title = figure.subfigs, one.texts[0]
+    assert (len(part.axes), len(part.legends), figure.legends) == (2, 1, [])
+    assert one.bbox.x1 < part.axes[0].bbox.x0 < part.axes[1].bbox.x1 < other.bbox.x0
+    assert several not in figure.axes
+    assert (title.get_text(), title.get_fontsize() > 16) == ("rain", True)
+    with pytest.raises(tb.InputError, match="one Matplotlib Axes"):
+        tb.plot.survival(model, ax=[one, other])
+
+
+def test_a_retention_page_ranks_rows_that_have_no_lifetimes(rng, page_and_figures):
+    X = pd.DataFrame({"x": np.linspace(-2, 2, 200)}, [f"id{k}" for k in range(200)])
+    model = tb.BetaLogistic().fit(X, (rng.geometric(1 / (1 + np.exp(1 - X.x))), np.ones(200)))
+    page = page_and_figures(model, X)[0]
+    assert re.findall(r">id(\d+)<", page) == [str(k) for k in range(199, 189, -1)]

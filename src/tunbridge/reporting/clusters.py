@@ -14,7 +14,18 @@ from tunbridge.data.table import Table
 from tunbridge.densities.seeding import as_points
 from tunbridge.dist.statistics import ratio
 from tunbridge.reporting.profiles import assigned
-from tunbridge.reporting.style import GREY, Picture, colours, footnote, legend, short, styled
+from tunbridge.reporting.style import (
+    GREY,
+    Picture,
+    Place,
+    colours,
+    footnote,
+    laid_out,
+    legend,
+    short,
+    styled,
+    whole,
+)
 from tunbridge.runtime.kernel import Floats
 
 if TYPE_CHECKING:
@@ -24,7 +35,7 @@ _MOST_POINTS, _MOST_KEYS = 5000, 20
 _DOUBTFUL = 0.8
 
 
-def clusters(model: "Mixture", X: Any = None) -> Figure:
+def clusters(model: "Mixture", X: Any = None, *, ax: Place | None = None) -> Figure:
     """Up to 5,000 rows, or else the model's own draws, coloured by their likeliest cluster.
 
     Beyond two numeric columns, the axes are the directions that best separate the clusters.
@@ -33,8 +44,7 @@ def clusters(model: "Mixture", X: Any = None) -> Figure:
     chosen, palette = shares.argmax(axis=1), np.array(colours(shares.shape[1]))
     used, (points, titles) = np.unique(chosen), _plane(block, shares)
     with styled():
-        figure = Picture((8, 5.6 if len(titles) > 1 else 3.6))
-        axes: Any = figure.subplots()
+        figure, [axes] = laid_out(ax, (8, 5.6 if len(titles) > 1 else 3.6))
         if len(titles) == 1:
             seen = ~np.isnan(points[:, 0])
             each = [points[seen & (chosen == k), 0] for k in used]
@@ -56,7 +66,7 @@ def clusters(model: "Mixture", X: Any = None) -> Figure:
             Line2D([], [], color=palette[k], marker="o", linestyle="") for k in used[:_MOST_KEYS]
         ]
         legend(figure, keys, [f"{k}: {model.weights_[k]:.0%}" for k in used[:_MOST_KEYS]], ncols=7)
-    return figure
+    return whole(figure)
 
 
 def _plane(block: Table, shares: Floats) -> tuple[Floats, list[str]]:

@@ -13,7 +13,17 @@ from tunbridge.posterior.elements import Elements, Names, listed, select
 from tunbridge.posterior.posterior import Posterior
 from tunbridge.posterior.summary import describe, interval_ends
 from tunbridge.reporting.kinds import require
-from tunbridge.reporting.style import COLOURS, GREY, Picture, footnote, legend, short, styled
+from tunbridge.reporting.style import (
+    COLOURS,
+    GREY,
+    Place,
+    footnote,
+    laid_out,
+    legend,
+    short,
+    styled,
+    whole,
+)
 from tunbridge.runtime.errors import InputError
 from tunbridge.runtime.kernel import Floats
 
@@ -30,7 +40,11 @@ class _Panel(NamedTuple):
 
 
 def forest(
-    posteriors: Posterior | Mapping[Any, Posterior], names: Names = None, level: float = 0.9
+    posteriors: Posterior | Mapping[Any, Posterior],
+    names: Names = None,
+    level: float = 0.9,
+    *,
+    ax: Place | None = None,
 ) -> Figure:
     """Each element's median, middle half and central interval; a colour for each posterior.
 
@@ -49,8 +63,8 @@ def forest(
     row_height = 0.13 + 0.08 * len(models)
     heights = [row_height * (min(len(panel.labels), _MOST_LABELLED) + 0.4) for panel in panels]
     with styled():
-        figure = Picture((9, 0.6 + sum(heights) + 0.33 * len(panels)))
-        column = figure.subplots(len(panels), height_ratios=heights, squeeze=False)[:, 0]
+        size = 9, 0.6 + sum(heights) + 0.33 * len(panels)
+        figure, column = laid_out(ax, size, len(panels), height_ratios=heights)
         for axes, panel in zip(column, panels, strict=True):
             _draw(axes, panel)
         if None not in posteriors:
@@ -64,7 +78,7 @@ def forest(
         if n_shown < (n_elements := sum(len(panel.labels) for panel in variables)):
             note += f" {n_shown:,} of {n_elements:,} elements; choose others with names=."
         footnote(figure, note)
-    return figure
+    return whole(figure)
 
 
 def _variables(models: list[Posterior], names: Names, at: list[float]) -> list[_Panel]:

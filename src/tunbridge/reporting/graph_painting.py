@@ -8,15 +8,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.collections import PathCollection, PolyCollection
+from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.path import Path
+from matplotlib.text import Text
 from matplotlib.textpath import text_to_path
 
 from tunbridge.networks.graph import Edge
 from tunbridge.reporting.beliefs import in_digits, likeliest, moments, percent
 from tunbridge.reporting.layers import Layout, layered
 from tunbridge.reporting.situation import Link
-from tunbridge.reporting.style import BLUE, INK, RED, Picture, data_url, short
+from tunbridge.reporting.style import (
+    BLUE,
+    INK,
+    RED,
+    Picture,
+    Place,
+    data_url,
+    laid_out,
+    short,
+    whole,
+)
 from tunbridge.runtime.kernel import Floats
 
 _FONT = 8.0
@@ -55,6 +67,15 @@ class Drawing(Picture):
         return f'<img src="{data_url(self)}" alt="The network" style="max-width: 100%">'
 
 
+class _Print(Text):
+    """Text that keeps its proportion to the boxes, in axes of any size."""
+
+    def draw(self, renderer: Any) -> None:
+        pixels = np.abs(self.get_transform().get_matrix().diagonal()[:2]).min()
+        self.set_fontsize(round(_FONT * pixels / renderer.points_to_pixels(1), 2))
+        super().draw(renderer)
+
+
 def box_of(name: Hashable, marginal: Any, mark: str, value: Any, asked: bool) -> Box:
     rows = []
     if isinstance(marginal, dict):
@@ -68,7 +89,9 @@ def box_of(name: Hashable, marginal: Any, mark: str, value: Any, asked: bool) ->
     return Box(title, mark or "asked" * asked, rows)
 
 
-def painted(boxes: list[Box], edges: list[Edge], links: list[Link], note: str) -> Drawing:
+def painted(
+    boxes: list[Box], edges: list[Edge], links: list[Link], note: str, ax: Place | None = None
+) -> Figure:
     widths = np.array([box.width for box in boxes])
     heights = np.array([box.height for box in boxes])
     layout = layered(widths.tolist(), edges, [(link.directed, link.cut) for link in links])
@@ -79,9 +102,13 @@ def painted(boxes: list[Box], edges: list[Edge], links: list[Link], note: str) -
     height = bottoms[-1] + (_ROW + 2) * (len(lines) + bool(marks)) + _MARGIN * bool(lines or marks)
 
     inches = (np.array([width, height]) + 2 * _MARGIN) / 72
-    figure = Drawing(tuple(inches), dpi=100 * min(1, _MOST_INCHES / inches.max()))
-    figure.set_layout_engine("none")
-    axes = figure.add_axes((0, 0, 1, 1))
+    if ax is None:
+        figure = Drawing(tuple(inches), dpi=100 * min(1, _MOST_INCHES / inches.max()))
+        figure.set_layout_engine("none")
+        axes = figure.add_axes((0, 0, 1, 1))
+    else:
+        _, [axes] = laid_out(ax, inches)
+        axes.set_aspect("equal")
     axes.set(xlim=(-_MARGIN, width + _MARGIN), ylim=(height + _MARGIN, -_MARGIN))
     axes.set_axis_off()
     layout = layout._replace(x=layout.x + (width - layout.width) / 2)
@@ -91,7 +118,7 @@ def painted(boxes: list[Box], edges: list[Edge], links: list[Link], note: str) -
     _paint_edges(axes, _courses(layout, frames, tops, bottoms, links), links)
     _paint_boxes(axes, boxes, frames)
     _paint_key(axes, bottoms[-1] + _MARGIN + _ROW / 2, marks, lines)
-    return figure
+    return whole(axes)
 
 
 def _length(text: str, weight: Any = "normal") -> float:
@@ -194,4 +221,5 @@ def _corners(left: float, top: float, width: float, height: float) -> list[tuple
 
 
 def _write(axes: Any, x: float, y: float, text: str, color: str = INK, **style: Any) -> None:
-    axes.text(x, y + 0.36 * _FONT, text, size=_FONT, color=color, **style)
+    written = _Print(x, y + 0.36 * _FONT, text, size=_FONT, color=color, clip_on=False, **style)
+    axes.add_artist(written).set_in_layout(False)

@@ -4,19 +4,27 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from matplotlib.figure import Figure
+
 from tunbridge.reporting.beliefs import approximation, assignments
-from tunbridge.reporting.style import short, styled
+from tunbridge.reporting.style import Place, short, styled
 
 if TYPE_CHECKING:
     from tunbridge.networks.results import Marginals
-    from tunbridge.reporting.graph_painting import Drawing
     from tunbridge.reporting.situation import Situation
 
 MOST_WITH_BARS = 120
 _MOST_NODES, _MOST_EDGES = 800, 2500
 
 
-def network(net: Any, evidence: Any = None, do: Any = None, variables: Any = None) -> "Drawing":
+def network(
+    net: Any,
+    evidence: Any = None,
+    do: Any = None,
+    variables: Any = None,
+    *,
+    ax: Place | None = None,
+) -> Any:
     """The graph, with each node's marginal distribution. Past 120 nodes, the names alone.
 
     Given `variables`, only they and their Markov blankets are drawn.
@@ -28,8 +36,8 @@ def network(net: Any, evidence: Any = None, do: Any = None, variables: Any = Non
     asked = [known.names[v] for v in known.listed(variables)]
     shown = nodes_to_draw(situation, asked)
     if len(shown) > MOST_WITH_BARS:
-        return drawing(situation, shown, None, "Name some variables to see their marginals.")
-    return drawing(situation, shown, *situation.marginals(shown), asked)
+        return drawing(situation, shown, None, "Name some variables to see their marginals.", ax=ax)
+    return drawing(situation, shown, *situation.marginals(shown), asked, ax=ax)
 
 
 def nodes_to_draw(situation: "Situation", asked: Sequence[Hashable]) -> list[Hashable]:
@@ -72,7 +80,8 @@ def drawing(
     marginals: "Marginals | None",
     remark: str = "",
     asked: Sequence[Hashable] = (),
-) -> "Drawing":
+    ax: Place | None = None,
+) -> Figure:
     """A node that is not among `marginals` has its name alone."""
     from tunbridge.reporting.graph_painting import box_of, painted
     from tunbridge.reporting.layers import downhill
@@ -96,4 +105,4 @@ def drawing(
             box_of(n, known.get(n), situation.mark(n), given.get(n), n in asked) for n in shown
         ]
         edges = edges if situation.directed else downhill(len(shown), edges)
-        return painted(boxes, edges, links, " ".join([*notes, remark]).strip())
+        return painted(boxes, edges, links, " ".join([*notes, remark]).strip(), ax)

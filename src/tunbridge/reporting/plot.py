@@ -1,4 +1,8 @@
-"""Plots of posteriors and models. Each is a Matplotlib figure; pyplot is left alone."""
+"""Plots of posteriors and models. Each is a Matplotlib figure; pyplot is left alone.
+
+All take `ax=`: an `Axes`, a `SubFigure` or a `Figure` to draw in, whose whole figure they return.
+A plot of several panels divides the room, and so replaces an `Axes`.
+"""
 
 from tunbridge.reporting.clusters import clusters
 from tunbridge.reporting.forest import forest

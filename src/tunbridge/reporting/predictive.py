@@ -12,7 +12,17 @@ from tunbridge.posterior.elements import Elements
 from tunbridge.posterior.origin import Draws
 from tunbridge.posterior.posterior import Posterior
 from tunbridge.reporting.kinds import require
-from tunbridge.reporting.style import BLUE, INK, Picture, footnote, legend, short, styled
+from tunbridge.reporting.style import (
+    BLUE,
+    INK,
+    Place,
+    footnote,
+    laid_out,
+    legend,
+    short,
+    styled,
+    whole,
+)
 from tunbridge.runtime.errors import InputError, suggestion
 from tunbridge.runtime.kernel import Floats
 
@@ -21,7 +31,7 @@ _MOST_PANELS, _MOST_SINGLY, _MOST_BINS = 6, 30, 40
 _BANDS = {"90%": (0.05, 0.95, 0.2), "50%": (0.25, 0.75, 0.45)}  # two quantiles and an opacity
 
 
-def predictive(posterior: Posterior, name: str | None = None) -> Figure:
+def predictive(posterior: Posterior, name: str | None = None, *, ax: Place | None = None) -> Figure:
     """An observed variable, or each of them, against replicates from `posterior.predict()`.
 
     A few observations are shown one by one. Many are counted, by value or in bins.
@@ -39,11 +49,10 @@ def predictive(posterior: Posterior, name: str | None = None) -> Figure:
     with styled():
         n_columns = min(len(shown), 2)
         n_rows = -(-len(shown) // n_columns)
-        figure = Picture((9, 0.8 + 2.8 * n_rows))
-        for place, each in enumerate(shown, start=1):
+        figure, panels = laid_out(ax, (9, 0.8 + 2.8 * n_rows), len(shown), n_columns)
+        for axes, each in zip(panels, shown, strict=True):
             if each not in replicates or replicates[each].shape[2:] != np.shape(observed[each]):
                 raise InputError(f"The program does not predict {each!r} as it was observed.")
-            axes = figure.add_subplot(n_rows, n_columns, place)
             _compare(axes, each, np.asarray(observed[each], dtype=float), replicates[each][0])
         keys = [Patch(color=BLUE, alpha=alpha, linewidth=0) for *_, alpha in _BANDS.values()]
         labels = [f"middle {share} of replicates" for share in _BANDS]
@@ -56,7 +65,7 @@ def predictive(posterior: Posterior, name: str | None = None) -> Figure:
             footnote(
                 figure, f"{len(shown)} of {len(names):,} variables; choose another with name=."
             )
-    return figure
+    return whole(figure)
 
 
 def _replicates(posterior: Posterior) -> Draws:

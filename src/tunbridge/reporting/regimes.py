@@ -5,6 +5,8 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from tunbridge.reporting.style import Place
+
 
 def regimes(
     model: Any,
@@ -15,6 +17,7 @@ def regimes(
     time: Any = None,
     columns: Sequence[Hashable] | None = None,
     sequences: Sequence[int] | None = None,
+    ax: Place | None = None,
 ) -> Figure:
     """Columns of `X` shaded by the most probable path, above the states' smoothed probabilities.
 
@@ -34,4 +37,4 @@ def regimes(
     from tunbridge.reporting.decoded import Decoded
     from tunbridge.reporting.timeline import timeline
 
-    return timeline(Decoded.of(model, X, lengths, y, time), columns, sequences)
+    return timeline(Decoded.of(model, X, lengths, y, time), columns, sequences, ax=ax)

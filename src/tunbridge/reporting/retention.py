@@ -8,7 +8,17 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from tunbridge.reporting.kinds import require
-from tunbridge.reporting.style import BLUE, GREY, INK, Picture, colours, legend, styled
+from tunbridge.reporting.style import (
+    BLUE,
+    GREY,
+    INK,
+    Place,
+    colours,
+    laid_out,
+    legend,
+    styled,
+    whole,
+)
 
 if TYPE_CHECKING:
     from tunbridge.survival.hazards import Hazards
@@ -16,14 +26,13 @@ if TYPE_CHECKING:
 _MOST_STEPS = 600
 
 
-def survival(model: Any) -> Figure:
+def survival(model: Any, *, ax: Place | None = None) -> Figure:
     """The training rows' Kaplan-Meier curve and hazards, with the model's. Bands are two standard
     errors wide each way. A model with no predictors is projected as far again."""
     require(model, "BetaLogistic")
     last, hazards = len(model.curves_), model.fit_.hazards
     with styled():
-        figure = Picture((9, 3.6))
-        curves, rates = figure.subplots(1, 2)
+        figure, (curves, rates) = laid_out(ax, (9, 3.6), 2, 2)
         _overlay(curves, hazards, INK, BLUE)
         if hasattr(model, "alpha_"):
             ahead = np.linspace(last, 2 * last, 200).round()
@@ -37,7 +46,7 @@ def survival(model: Any) -> Figure:
         _as_shares(rates, "Hazard in a period")
         keys = [Line2D([], [], color=INK, linewidth=1), Line2D([], [], color=BLUE)]
         legend(figure, keys, ["data (Kaplan-Meier)", "model"])
-    return figure
+    return whole(figure)
 
 
 def by_risk(groups: "list[tuple[float, Hazards]]") -> Figure:

@@ -7,14 +7,26 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from tunbridge.reporting.kinds import require
-from tunbridge.reporting.style import BLUE, GREY, Picture, footnote, legend, short, styled
+from tunbridge.reporting.style import (
+    BLUE,
+    GREY,
+    Place,
+    footnote,
+    laid_out,
+    legend,
+    short,
+    styled,
+    whole,
+)
 from tunbridge.runtime.errors import InputError
 from tunbridge.runtime.settings import one_of
 
 _MOST_GROUPS, _MOST_NAMED, _MOST_TERMS = 400, 40, 4
 
 
-def shrinkage(model: Any, grouping: str | None = None, frame: Any = None) -> Figure:
+def shrinkage(
+    model: Any, grouping: str | None = None, frame: Any = None, *, ax: Place | None = None
+) -> Figure:
     """Each group's effect with its 90% interval, beside what its own rows alone would say.
 
     `grouping` is by default the first. A loaded model needs the `frame` of its fit.
@@ -31,8 +43,8 @@ def shrinkage(model: Any, grouping: str | None = None, frame: Any = None) -> Fig
     is_few, n_terms = len(shown) <= _MOST_NAMED, min(len(groups.terms), _MOST_TERMS)
     x = np.arange(len(shown))
     with styled():
-        figure = Picture((9, 1 + 2.3 * n_terms))
-        for term, axes in enumerate(figure.subplots(n_terms, sharex=True, squeeze=False)[:, 0]):
+        figure, panels = laid_out(ax, (9, 1 + 2.3 * n_terms), n_terms, sharex=True)
+        for term, axes in enumerate(panels):
             draws = posterior[groups.named(term) + suffix][..., shown].reshape(-1, len(shown))
             low, middle, high = np.quantile(draws, [0.05, 0.5, 0.95], axis=0)
             axes.axhline(0, color=GREY, linewidth=0.8)
@@ -60,4 +72,4 @@ def shrinkage(model: Any, grouping: str | None = None, frame: Any = None) -> Fig
         legend(figure, keys, ["its own rows alone", "pooled, with 90% interval"])
         if len(shown) < groups.size:
             footnote(figure, f"{len(shown):,} of {groups.size:,} groups, evenly spread")
-    return figure
+    return whole(figure)

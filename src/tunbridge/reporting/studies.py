@@ -6,7 +6,18 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from tunbridge.reporting.kinds import require
-from tunbridge.reporting.style import BLUE, GREY, RED, Picture, footnote, short, styled
+from tunbridge.reporting.style import (
+    BLUE,
+    GREY,
+    RED,
+    Place,
+    footnote,
+    laid_out,
+    legend,
+    short,
+    styled,
+    whole,
+)
 from tunbridge.runtime.errors import InputError
 
 _GRID_POINTS, _BACKGROUNDS, _MOST_PANELS = 40, 64, 12
@@ -19,14 +30,14 @@ def optimizer_of(study: Any) -> Any:
     return study
 
 
-def convergence(study: Any) -> Figure:
+def convergence(study: Any, *, ax: Place | None = None) -> Figure:
     """Each trial's value, and the best so far, of an `Optimizer` or the result of `minimize`."""
     history = optimizer_of(study)._history
     numbers, values = np.arange(1, len(history.losses) + 1), history.sign * history.losses
     record = history.sign * np.fmin.accumulate(np.where(history.feasible, history.losses, np.nan))
     with styled():
-        figure = Picture((8, 3.4))
-        axes, broke = figure.subplots(), ~history.feasible & ~history.failed
+        figure, [axes] = laid_out(ax, (8, 3.4))
+        broke = ~history.feasible & ~history.failed
         axes.plot(
             numbers[history.feasible],
             values[history.feasible],
@@ -61,11 +72,12 @@ def convergence(study: Any) -> Figure:
             axes.yaxis.set_major_formatter("{x:g}")
         axes.set(xlabel="Trial", ylabel="Value")
         axes.locator_params(axis="x", integer=True)
-        figure.legend(loc="outside upper center", ncols=4, frameon=False)
-    return figure
+        keys, labels = axes.get_legend_handles_labels()
+        legend(figure, keys, labels)
+    return whole(figure)
 
 
-def partial_dependence(study: Any) -> Figure:
+def partial_dependence(study: Any, *, ax: Place | None = None) -> Figure:
     """The model's value along each parameter, with the others averaged over their ranges, and with
     the others at the best trial. Up to 12 parameters are drawn, those that matter most first."""
     study = optimizer_of(study)
@@ -87,10 +99,13 @@ def partial_dependence(study: Any) -> Figure:
     with styled():
         n_columns = min(len(panels), 3)
         n_rows = -(-len(panels) // n_columns)
-        figure, first = Picture((max(3.1 * n_columns, 5.5), 0.7 + 2.3 * n_rows)), None
-        for place, (name, own, values, curves, numeric) in enumerate(panels, start=1):
-            axes = figure.add_subplot(n_rows, n_columns, place, title=short(name, 32), sharey=first)
-            first, along = first or axes, values if numeric else np.arange(len(values))
+        size = max(3.1 * n_columns, 5.5), 0.7 + 2.3 * n_rows
+        figure, grid = laid_out(ax, size, len(panels), n_columns)
+        for axes in grid[1:]:
+            axes.sharey(grid[0])
+        for axes, (name, own, values, curves, numeric) in zip(grid, panels, strict=True):
+            axes.set_title(short(name, 32))
+            along = values if numeric else np.arange(len(values))
             keys = [
                 axes.plot(along, curve, "-" if numeric else "o", color=colour)[0]
                 for curve, colour in zip(curves, (GREY, BLUE), strict=True)
@@ -113,12 +128,6 @@ def partial_dependence(study: Any) -> Figure:
                 axes.set_xscale("log")
                 axes.xaxis.set_major_formatter("{x:g}")
                 axes.xaxis.set_minor_formatter("")
-        figure.legend(
-            keys,
-            ["The others averaged", "The others at the best trial"],
-            loc="outside upper center",
-            ncols=2,
-            frameon=False,
-        )
+        legend(figure, keys, ["The others averaged", "The others at the best trial"])
         footnote(figure, "Ticks mark the trials.")
-    return figure
+    return whole(figure)

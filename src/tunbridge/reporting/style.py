@@ -6,12 +6,19 @@ import contextlib
 import io
 import warnings
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import matplotlib as mpl
 from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubFigure
+from matplotlib.text import Text
+
+from tunbridge.runtime.errors import InputError
+
+Place: TypeAlias = Axes | Figure | SubFigure
+"""Where a plot is drawn."""
 
 BLUE, GREY, INK, RED = "#1f6fb2", "#9aa3ad", "#1d2430", "#d11a2a"
 COLOURS = [
@@ -57,6 +64,44 @@ class Picture(Figure):
         return image.getvalue()
 
 
+def laid_out(
+    ax: Place | None, size: Any, n_panels: int = 1, n_columns: int = 1, **grid: Any
+) -> tuple[Place, list[Any]]:
+    """What holds a plot's legend and footnote, and its panels, row by row.
+
+    One panel is drawn on the user's axes. Several share out the room that those axes had.
+    """
+    if not isinstance(ax, Place | None):
+        raise InputError(
+            f"ax must be one Matplotlib Axes, SubFigure or Figure; got {type(ax).__name__}. A plot "
+            "of several panels divides it."
+        )
+    if isinstance(ax, Axes) and n_panels == 1:
+        for text in ax.findobj(Text):  # made before our style applied
+            text.set_parse_math(text.get_parse_math() and bool(text.get_text()))
+        return ax, [ax]
+    figure = Picture(size) if ax is None else _in_place_of(ax) if isinstance(ax, Axes) else ax
+    if whole(figure).get_layout_engine() is None:  # only this layout makes room for legends
+        whole(figure).set_layout_engine("constrained")
+    panels = figure.subplots(-(-n_panels // n_columns), n_columns, squeeze=False, **grid).ravel()
+    for spare in panels[n_panels:]:
+        spare.remove()
+    return figure, list(panels[:n_panels])
+
+
+def _in_place_of(axes: Any) -> SubFigure:
+    if (cell := axes.get_subplotspec()) is None:
+        raise InputError("This plot has several panels, so ax must be a subplot or a figure.")
+    part: SubFigure = axes.figure.add_subfigure(cell, facecolor="none")
+    axes.remove()
+    return part
+
+
+def whole(place: Any) -> Figure:
+    """The figure that can be saved."""
+    return place if isinstance(place, Figure) else whole(place.figure)
+
+
 def colours(count: int) -> list[str]:
     """Past the palette, hues step by the golden angle, so that neighbours always differ."""
     more = (
@@ -66,9 +111,12 @@ def colours(count: int) -> list[str]:
     return [*COLOURS[:count], *more]
 
 
-def legend(figure: Figure, keys: Sequence[Artist], labels: Sequence[Any], ncols: int = 5) -> None:
+def legend(place: Place, keys: Sequence[Artist], labels: Sequence[Any], ncols: int = 5) -> None:
     names = [f" {short(label, 30)}" for label in labels]  # a legend drops names that begin with "_"
-    figure.legend(keys, names, loc="outside upper center", ncols=ncols, frameon=False)
+    if isinstance(place, Axes):  # whose title is the user's
+        place.legend(keys, names, ncols=1 + len(names) // 8, fontsize=8)
+    else:
+        place.legend(keys, names, loc="outside upper center", ncols=ncols, frameon=False)
 
 
 def data_url(figure: Figure) -> str:
@@ -84,5 +132,10 @@ def short(label: Any, most: int = 22) -> str:
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
 
 
-def footnote(figure: Figure, text: str) -> None:
-    figure.supxlabel(text, x=0.995, ha="right", size=8, color="#515b69")
+def footnote(place: Place, text: str) -> None:
+    look: Any = {"ha": "right", "size": 8, "color": "#515b69"}
+    if isinstance(place, Axes):
+        under: Any = place, place.xaxis.label if place.axison else place
+        place.annotate(text, (1, 0), (0, -3), under, "offset points", va="top", **look)
+    else:
+        place.supxlabel(text, x=0.995, **look)

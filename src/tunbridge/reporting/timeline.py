@@ -16,7 +16,18 @@ from tunbridge.data.sequences import bounds_of, runs_of
 from tunbridge.reporting.decoded import Decoded
 from tunbridge.reporting.series import chosen_columns, chosen_sequences, series_of
 from tunbridge.reporting.states import top
-from tunbridge.reporting.style import GREY, INK, Picture, colours, footnote, legend, short, styled
+from tunbridge.reporting.style import (
+    GREY,
+    INK,
+    Place,
+    colours,
+    footnote,
+    laid_out,
+    legend,
+    short,
+    styled,
+    whole,
+)
 from tunbridge.runtime.kernel import Floats
 
 _MOST_KEYS, _MOST_NAMED = 40, 24
@@ -62,18 +73,20 @@ class _Strip:
 
 
 def timeline(
-    decoded: Decoded, columns: Sequence[Hashable] | None = None, sequences: Any = None
+    decoded: Decoded,
+    columns: Sequence[Hashable] | None = None,
+    sequences: Any = None,
+    *,
+    ax: Place | None = None,
 ) -> Figure:
     chosen, series = chosen_sequences(decoded, sequences), series_of(decoded)
     shown = chosen_columns(decoded, series, columns)
     strip, size = _Strip.of(decoded, chosen), decoded.model.n_states_
     palette = colours(size)
     with styled():
-        figure = Picture((10, 2.2 + 1.6 * len(shown) + 0.2 * (min(size, _MOST_KEYS) // 10)))
+        inches = 10, 2.2 + 1.6 * len(shown) + 0.2 * (min(size, _MOST_KEYS) // 10)
         heights = [1.0] * len(shown) + [0.7]
-        panels = figure.subplots(len(heights), sharex=True, height_ratios=heights, squeeze=False)[
-            :, 0
-        ]
+        figure, panels = laid_out(ax, inches, len(heights), sharex=True, height_ratios=heights)
         path, inks = decoded.path[strip.rows], np.array([to_rgb(colour) for colour in palette])
         restless = _BRIEF_STAY * np.count_nonzero(np.diff(path)) > len(path)
         tints = 1 - (_FAINT_TINT if restless else _TINT) * (1 - inks)
@@ -93,7 +106,7 @@ def timeline(
             legend(figure, [Patch(color=colour) for colour in palette], names, across)
         if omissions := _omissions(decoded, strip, len(shown), len(series)):
             footnote(figure, omissions)
-    return figure
+    return whole(figure)
 
 
 def _commonest_states(strip: _Strip, path: NDArray[np.intp], size: int) -> NDArray[np.intp]:

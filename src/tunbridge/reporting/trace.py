@@ -13,7 +13,17 @@ from tunbridge.posterior.elements import Names, select
 from tunbridge.posterior.posterior import Posterior
 from tunbridge.reporting.choosing import most_telling, shown_of
 from tunbridge.reporting.kinds import require
-from tunbridge.reporting.style import COLOURS, RED, Picture, footnote, legend, short, styled
+from tunbridge.reporting.style import (
+    COLOURS,
+    RED,
+    Place,
+    footnote,
+    laid_out,
+    legend,
+    short,
+    styled,
+    whole,
+)
 from tunbridge.runtime.errors import InputError
 from tunbridge.runtime.kernel import Floats
 
@@ -23,7 +33,7 @@ _CHAIN_COLOURS = [COLOURS[k] for k in (0, 1, 2, 4, 9, 8, 7, 5)]  # red is for di
 _DIVERGENCE: dict[str, Any] = {"color": RED, "marker": "|", "markersize": 8, "linestyle": ""}
 
 
-def trace(posterior: Posterior, names: Names = None) -> Figure:
+def trace(posterior: Posterior, names: Names = None, *, ax: Place | None = None) -> Figure:
     """Each element's distribution in each chain and, for a Markov method, the chain's path.
 
     Red ticks mark divergences. Of many elements, those that mix most slowly are drawn.
@@ -37,18 +47,15 @@ def trace(posterior: Posterior, names: Names = None) -> Figure:
 
     with styled():
         if posterior.is_markov:
-            figure = Picture((9, 0.7 + 1.15 * len(shown)))
-            distributions, paths = figure.subplots(
-                len(shown), 2, width_ratios=(1, 2), squeeze=False
-            ).T
+            size: Any = 9, 0.7 + 1.15 * len(shown)
+            figure, panels = laid_out(ax, size, 2 * len(shown), 2, width_ratios=(1, 2))
+            distributions, paths = panels[::2], panels[1::2]
             paths[-1].set_xlabel("Draw")
         else:
             n_columns = min(len(shown), 3)
             n_rows = -(-len(shown) // n_columns)
-            figure = Picture((max(3 * n_columns, 4.5), 0.5 + 1.6 * n_rows))
-            distributions = [
-                figure.add_subplot(n_rows, n_columns, k + 1) for k in range(len(shown))
-            ]
+            size = max(3 * n_columns, 4.5), 0.5 + 1.6 * n_rows
+            figure, distributions = laid_out(ax, size, len(shown), n_columns)
 
         for k, element in enumerate(shown):
             chains = element.of(posterior[element.name])[..., 0].astype(float)
@@ -64,7 +71,7 @@ def trace(posterior: Posterior, names: Names = None) -> Figure:
             _legend(figure, posterior.n_chains, int(diverging.sum()))
         if len(shown) < (n_elements := sum(len(elements.places) for elements in selection)):
             footnote(figure, shown_of(posterior, len(shown), n_elements))
-    return figure
+    return whole(figure)
 
 
 def _distribution(axes: Any, chains: Floats, divergent: Floats) -> None:
@@ -127,7 +134,7 @@ def _mark(axes: Any, places: Any) -> None:
         axes.plot(places, heights, transform=foot, scalex=False, rasterized=True, **_DIVERGENCE)
 
 
-def _legend(figure: Figure, n_chains: int, n_divergences: int) -> None:
+def _legend(figure: Place, n_chains: int, n_divergences: int) -> None:
     colours = _CHAIN_COLOURS[:n_chains] if n_chains <= len(_CHAIN_COLOURS) else []
     keys = {f"chain {k}": Line2D([], [], color=colour) for k, colour in enumerate(colours)}
     if n_divergences:

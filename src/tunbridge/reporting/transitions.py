@@ -9,7 +9,16 @@ from matplotlib.patches import Circle, FancyArrowPatch
 from matplotlib.path import Path
 
 from tunbridge.reporting.kinds import require
-from tunbridge.reporting.style import INK, Picture, colours, footnote, short, styled
+from tunbridge.reporting.style import (
+    INK,
+    Place,
+    colours,
+    footnote,
+    laid_out,
+    short,
+    styled,
+    whole,
+)
 from tunbridge.runtime.kernel import Floats
 
 _MOST_NODES, _MOST_ARROWS, _MOST_WRITTEN, _MOST_TICKS = 10, 24, 24, 40
@@ -17,14 +26,14 @@ _LEAST_SHARE = 0.02  # of the moves out of a state, for an arrow
 _RADIUS, _BEND = 0.2, 0.13
 
 
-def transitions(model: Any) -> Figure:
+def transitions(model: Any, *, ax: Place | None = None) -> Figure:
     """The states, with arrows weighted by probability. Past ten states, a heat map."""
     matrix, labels = require(model, "HMM").transition_, model.states_.tolist()
     with styled():
-        return (_diagram if len(labels) <= _MOST_NODES else _heat_map)(matrix, labels)
+        return (_diagram if len(labels) <= _MOST_NODES else _heat_map)(matrix, labels, ax)
 
 
-def _diagram(matrix: Floats, labels: list[Any]) -> Figure:
+def _diagram(matrix: Floats, labels: list[Any], ax: Place | None) -> Figure:
     """Points of the plane are complex numbers here."""
     size, palette = len(labels), colours(len(labels))
     ring = (0.75 if size <= 3 else 0.55 + 0.11 * size) * (size > 1)
@@ -35,8 +44,7 @@ def _diagram(matrix: Floats, labels: list[Any]) -> Figure:
         for pick, margin in ((np.min, -0.12), (np.max, 0.12))
     )
     low, high = np.minimum(low, [-ring - 0.5, -0.45]), np.maximum(high, [ring + 0.5, 0.45])
-    figure = Picture(tuple(np.maximum(1.45 * (high - low) + 0.3, [4.5, 0])))
-    axes = figure.subplots()
+    figure, [axes] = laid_out(ax, tuple(np.maximum(1.45 * (high - low) + 0.3, [4.5, 0])))
     axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), aspect="equal")
     axes.set_axis_off()
     taken: list[complex] = []
@@ -62,7 +70,7 @@ def _diagram(matrix: Floats, labels: list[Any]) -> Figure:
         _label(axes, taken[-1], moves[i, j], palette[i])
     if n_left := np.count_nonzero(moves) - len(drawn):
         footnote(figure, f"Rarer moves are not drawn: {n_left}.")
-    return figure
+    return whole(figure)
 
 
 def _worth_drawing(moves: Floats) -> list[tuple[int, int]]:
@@ -119,14 +127,13 @@ def _label(axes: Any, point: complex, probability: float, colour: str) -> None:
     axes.text(*_xy(point), text, ha="center", va="center", size=8, color=INK, bbox=box)
 
 
-def _heat_map(matrix: Floats, labels: list[Any]) -> Figure:
+def _heat_map(matrix: Floats, labels: list[Any], ax: Place | None) -> Figure:
     size = len(labels)
     side = min(2.2 + 0.27 * size, 8.5)
-    figure = Picture((side + 1, side))
-    axes = figure.subplots()
+    figure, [axes] = laid_out(ax, (side + 1, side))
     shades = PowerNorm(0.35, 0, 1)  # so that rare moves show beside the diagonal
     mesh = axes.pcolormesh(matrix, cmap="Blues", norm=shades, rasterized=size > _MOST_WRITTEN)
-    figure.colorbar(mesh, label="Probability", shrink=0.6, ticks=[0, 0.01, 0.1, 0.3, 0.6, 1])
+    axes.figure.colorbar(mesh, label="Probability", shrink=0.6, ticks=[0, 0.01, 0.1, 0.3, 0.6, 1])
     if size <= _MOST_WRITTEN:
         for i, j in np.argwhere(matrix >= 0.005):
             ink, text = "white" if matrix[i, j] > 0.3 else INK, f"{matrix[i, j]:.2f}".lstrip("0")
@@ -136,4 +143,4 @@ def _heat_map(matrix: Floats, labels: list[Any]) -> Figure:
     axes.set_xticks(places + 0.5, names, rotation=90 * (max(map(len, names)) > 2), parse_math=False)
     axes.set_yticks(places + 0.5, names, parse_math=False)
     axes.set(xlabel="To", ylabel="From", ylim=(size, 0))
-    return figure
+    return whole(figure)
