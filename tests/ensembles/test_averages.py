@@ -10,8 +10,10 @@ from scipy import special, stats
 from sklearn.base import clone
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, RidgeClassifier
 from sklearn.metrics import log_loss
-from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict
+from sklearn.model_selection import GridSearchCV, KFold, PredefinedSplit, cross_val_predict
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -27,7 +29,9 @@ ROWS = np.log([[0.8, 0.8, 0.2], [0.2, 0.2, 0.8]])
 )
 def test_the_check_values(method, weight, error, rng):
     assert_allclose(
-        model_weights(ROWS, method, np.ones(2), rng)[0], [weight, 1 - weight], atol=error
+        model_weights(ROWS, np.ones(3), method, np.ones(2), rng)[0],
+        [weight, 1 - weight],
+        atol=error,
     )
 
 
@@ -35,7 +39,9 @@ def test_the_check_values(method, weight, error, rng):
 def test_combination_against_importance_sampling(prior, rng, assert_moments):
     densities, candidates = rng.gamma(2, size=(3, 25)), rng.dirichlet(prior, 400_000)
     exact = special.softmax(np.log(candidates @ densities).sum(axis=1)) @ candidates
-    weights, draws = model_weights(np.log(densities), "combination", np.array(prior, float), rng)
+    weights, draws = model_weights(
+        np.log(densities), np.ones(25), "combination", np.array(prior, float), rng
+    )
     assert_moments([draws], exact)
     assert_allclose(weights, exact, atol=0.01)
 
@@ -195,3 +201,42 @@ def test_a_refit_with_regressors_forgets_the_classes(blobs):
     model = tb.ModelAverage([("bayes", tb.NaiveBayes())]).fit(X, y)
     model.set_params(estimators=[("ridge", Ridge())]).fit(X, X[:, 0])
     assert_allclose(model.predict(X), Ridge().fit(X, X[:, 0]).predict(X))
+
+
+@pytest.mark.parametrize("method", ["combination", "averaging", "stacking"])
+@pytest.mark.parametrize("classifies", [False, True])
+def test_integer_weights_are_repeated_rows(method, classifies, rng):
+    X, counts = rng.normal(size=(60, 2)), rng.integers(0, 4, 60)
+    y = X[:, 0] + X[:, 1] ** 2 + rng.normal(size=60)
+    members = [("line", make_pipeline(StandardScaler(), Ridge(30))), ("flat", Ridge(300))]
+    if classifies:
+        y = np.where(counts > 0, y > 1, 2)  # with a class that has no weight
+        members = [("labels", RidgeClassifier()), ("bayes", tb.NaiveBayes())]
+    rows, folds = np.arange(60).repeat(counts), np.arange(60) % 3
+    weighted, repeated = (
+        tb.ModelAverage(members, method, cv=PredefinedSplit(own), random_state=0)
+        for own in (folds, folds[rows])
+    )
+    weighted.fit(X, y, sample_weight=counts), repeated.fit(X[rows], y[rows])
+    tolerance = 0.01 if method == "combination" else 1e-6
+    assert weighted.log_scores_ == pytest.approx(repeated.log_scores_)
+    assert weighted.weights_ == pytest.approx(repeated.weights_, abs=tolerance)
+    answer = "predict_proba" if classifies else "predict"
+    assert getattr(weighted, answer)(X) == pytest.approx(
+        getattr(repeated, answer)(X), abs=tolerance
+    )
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(40) // 4])
+def test_rows_of_no_weight_are_as_if_absent(groups, rng):
+    X, y, kept = rng.normal(size=(40, 2)), rng.normal(size=40), rng.random(40) < 0.7
+    model = tb.ParameterAverage(Ridge(), {"alpha": [1, 100]}, random_state=0)
+    weighted = model.fit(X, y, groups, kept).log_scores_
+    without = model.fit(X[kept], y[kept], None if groups is None else groups[kept]).log_scores_
+    assert weighted == pytest.approx(without)
+
+
+def test_a_member_that_takes_no_weights_is_named():
+    model = tb.ModelAverage([("process", make_pipeline(StandardScaler(), tb.GPRegressor()))])
+    with pytest.raises(tb.InputError, match=r"process \(Pipeline\) takes no sample_weight"):
+        model.fit(np.eye(9), np.arange(9), sample_weight=np.ones(9))

@@ -3,11 +3,12 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
+from scipy.special import log_ndtr
 from sklearn.datasets import load_iris, make_moons
 from sklearn.model_selection import cross_val_score
 
 import tunbridge as tb
-from tunbridge.ep.tilts import by_quadrature, within
+from tunbridge.ep.tilts import by_quadrature, tempered_probit, within
 
 
 def test_the_clutter_problem():
@@ -160,3 +161,22 @@ def test_no_chance_of_a_draw_is_negative():
     ratings = tb.ep.Ratings(draw_probability=0)
     for _ in range(20):
         assert ratings.update(["ann", "bo"]).predict_proba("ann", "bo")[1] >= 0
+
+
+def test_a_probits_integer_weights_are_repeated_rows(rng):
+    X, counts = rng.normal(size=(50, 2)), rng.integers(0, 4, 50)
+    y = np.where(counts > 0, X[:, 0] + rng.normal(size=50) > 0, 2)
+    weighted = tb.ProbitRegression().fit(X, y, counts)
+    repeated = tb.ProbitRegression().fit(X.repeat(counts, axis=0), y.repeat(counts))
+    assert weighted.log_evidence_ == pytest.approx(repeated.log_evidence_)
+    assert weighted.summary().to_numpy() == pytest.approx(repeated.summary().to_numpy(), abs=1e-5)
+
+
+@pytest.mark.parametrize("power", [1e-3, 0.5, 1])
+@pytest.mark.parametrize(("mean", "variance"), [(0, 1), (30, 1), (-5, 1e-4), (10, 1e4)])
+def test_a_power_of_the_probit_has_the_moments_of_a_fine_grid(mean, variance, power):
+    found = tempered_probit(
+        *np.array([[mean], [variance]], float), np.array([False]), np.array([power])
+    )
+    right = by_quadrature(lambda s: power * log_ndtr(-s), mean, variance)
+    assert np.ravel(found) == pytest.approx(right, rel=1e-6, abs=1e-8)

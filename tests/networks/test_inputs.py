@@ -114,3 +114,9 @@ def test_constraints_may_be_a_frame_and_odd_weights_get_a_notice(plant):
     with pytest.warns(tb.DataNotice, match="counts as 50"):
         net.fit(plant.sample(50, random_state=0), sample_weight=np.full(50, 50))
     assert ("pump", "season") in net.edges_
+
+
+@pytest.mark.parametrize("said", [{"table": [0.5, 0.5]}, {"function": lambda: [0]}])
+def test_lists_are_not_states(said):
+    with pytest.raises(tb.InputError, match="text, numbers or tuples"):
+        tb.BayesianNetwork().add("a", [[0], [1]], **said)

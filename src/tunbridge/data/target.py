@@ -118,7 +118,7 @@ def read_values(values: Any, n_rows: int, name: str = "y") -> Floats:
         raise InputError(f"X has {n_rows} rows, but {name} has the shape {array.shape}.")
     if (bad := np.flatnonzero(~(np.abs(array) < 1e150))).size:
         raise InputError(
-            f"{name} is NaN, infinite or beyond 1e150 in row {bad[0]}. Drop such rows, or rescale it."
+            f"{name} is NaN, infinite or beyond 1e150 in row {bad[0]}. Drop such rows or rescale."
         )
     return array
 
