@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.exceptions import DataConversionWarning
 
 from tunbridge.data.levels import in_order
 from tunbridge.data.pieces import collected
@@ -146,6 +145,8 @@ def as_flat(array: NDArray[Any], name: str) -> NDArray[Any]:
     """A lone column as a vector, with scikit-learn's warning. Any other shape is kept."""
     if array.shape[1:] != (1,):
         return array
+    from sklearn.exceptions import DataConversionWarning  # a posterior's page does without it
+
     warn(DataConversionWarning(f"A column-vector {name} was passed when a 1d array was expected."))
     return array[:, 0]
 

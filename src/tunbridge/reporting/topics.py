@@ -6,16 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from tunbridge.reporting.kinds import require
-from tunbridge.reporting.style import (
-    BLUE,
-    INK,
-    Place,
-    footnote,
-    laid_out,
-    short,
-    styled,
-    whole,
-)
+from tunbridge.reporting.style import BLUE, INK, Place, footnote, laid_out, short, styled, whole
 from tunbridge.runtime.settings import whole_number
 
 if TYPE_CHECKING:

@@ -9,16 +9,7 @@ from matplotlib.patches import Circle, FancyArrowPatch
 from matplotlib.path import Path
 
 from tunbridge.reporting.kinds import require
-from tunbridge.reporting.style import (
-    INK,
-    Place,
-    colours,
-    footnote,
-    laid_out,
-    short,
-    styled,
-    whole,
-)
+from tunbridge.reporting.style import INK, Place, colours, footnote, laid_out, short, styled, whole
 from tunbridge.runtime.kernel import Floats
 
 _MOST_NODES, _MOST_ARROWS, _MOST_WRITTEN, _MOST_TICKS = 10, 24, 24, 40
