@@ -136,6 +136,13 @@ def test_unlabelled_rows_that_would_mislead_are_left_out(rng):
     assert ((model.predict(X) == "b") == y).mean() > 0.78
 
 
+@pytest.mark.parametrize("model", [tb.HMM(2), tb.BayesianNetwork()], ids=["HMM", "network"])
+def test_what_cannot_be_adapted_says_so(model, rng):
+    X = rng.normal(size=(100, 2))
+    with pytest.raises(tb.InputError, match="cannot be adapted"):
+        model.fit(X).adapt(X)
+
+
 def test_map_adaptation_has_its_closed_form():
     background = tb.GaussianMixture(1).fit([[-1.0], [1.0]])
     adapted = background.adapt([[1.0], [3.0], [2.0], [2.0]])

@@ -25,6 +25,20 @@ def test_one_number_names_one_variable():
     assert tb.MarkovNetwork({0: 2}).add(0, [1, 3]).marginals()[0] == {0: 0.25, 1: 0.75}
 
 
+def test_potentials_may_be_given_as_pairs(tmp_path):
+    field = tb.MarkovNetwork({"a": 2, "b": 2}, [("a", [1, 3]), (["a", "b"], np.eye(2))])
+    tb.save(field, tmp_path / "field.tb")
+    for own in (field, tb.load(tmp_path / "field.tb")):
+        assert own.marginals()["b"] == pytest.approx({0: 0.25, 1: 0.75})
+    with pytest.raises(tb.InputError, match="pair of variables and a table"):
+        tb.MarkovNetwork({"a": 2}, [[1, 2, 3]]).marginals()
+
+
+def test_a_list_is_no_name():
+    with pytest.raises(tb.InputError, match="names of nodes"):
+        tb.BayesianNetwork().add(["a"], [0, 1], None, [0.5, 0.5])
+
+
 @pytest.mark.parametrize(
     "states", [["a"], {"a": None}, {"a": []}, {"a": [0, 0]}, {"a": 0}], ids=str
 )

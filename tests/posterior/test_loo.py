@@ -92,6 +92,13 @@ def test_stacking_finds_the_shares_of_models_that_never_overlap():
     assert_allclose(stacking_weights(np.where(explains, -900, -np.inf)), [0.3, 0.7, 0], atol=1e-7)
 
 
+def test_stacking_counts_a_row_as_often_as_it_is_told(rng):
+    logs, counts = rng.normal(size=(3, 40)), rng.integers(4, size=40)
+    assert_allclose(
+        stacking_weights(logs, counts), stacking_weights(logs.repeat(counts, 1)), atol=1e-6
+    )
+
+
 def test_the_name_of_the_observations_does_not_matter(fit, y):
     assert len(compare({"a": fit(y), "b": fit(y, name="height")})) == 2
 

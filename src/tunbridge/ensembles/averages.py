@@ -242,13 +242,8 @@ class ModelAverage(_Average):
             raise InputError(f"prior must be one number or {len(members)}; got {len(counts)}.")
         prior = np.resize([positive("prior", count) for count in counts], len(members))
         rng = np.random.default_rng(fit_seed(self.random_state))
-        self._fit(
-            members,
-            (X, y, groups, sample_weight),
-            one_of("method", self.method, METHODS),
-            prior,
-            rng,
-        )
+        method = one_of("method", self.method, METHODS)
+        self._fit(members, (X, y, groups, sample_weight), method, prior, rng)
         return self
 
 

@@ -1,7 +1,6 @@
 """Weights for models, from the density that each gave to each held-out row."""
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import softmax
 
 from tunbridge.posterior.comparison import stacking_weights
@@ -25,11 +24,7 @@ def model_weights(
     """
     if method == "averaging" or len(prior) == 1:
         return softmax(log_densities @ counts + np.log(prior)), None
-    best = (
-        stacking_weights(log_densities)
-        if (counts == counts[0]).all()
-        else _stacked(log_densities, counts)
-    )
+    best = stacking_weights(log_densities, counts)
     if method == "stacking":
         return best / best.sum(), None
     densities = np.ascontiguousarray(softmax(log_densities, axis=0).clip(1e-200))
@@ -45,23 +40,6 @@ def model_weights(
 
     draws = np.vstack(in_parallel(chain, [new_seed(rng) for _ in range(_CHAINS)]))
     return draws.mean(axis=0), draws[:: max(len(draws) // _KEPT, 1)].copy()
-
-
-def _stacked(log_densities: Floats, counts: Floats) -> Floats:
-    """`stacking_weights` for rows that count unequally."""
-    densities, shares, n_models = (
-        softmax(log_densities, axis=0),
-        counts / counts.sum(),
-        len(log_densities),
-    )
-
-    def loss(weights: Floats) -> tuple[float, Floats]:
-        mixed = weights @ densities
-        return weights.sum() - np.log(mixed) @ shares, 1 - densities / mixed @ shares
-
-    start, bounds = np.full(n_models, 1 / n_models), [(1e-12, None)] * n_models
-    best = minimize(loss, start, jac=True, bounds=bounds, options={"ftol": 1e-15, "gtol": 1e-10}).x
-    return (best / best.sum()).round(10)
 
 
 @kernel

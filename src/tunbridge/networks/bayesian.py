@@ -23,7 +23,7 @@ from tunbridge.networks.frames import rows_of, source_of
 from tunbridge.networks.graph import Dag, Edge
 from tunbridge.networks.learning import flat_nodes, widened
 from tunbridge.networks.markov import MarkovNetwork
-from tunbridge.networks.nodes import GaussianNode, Node, n_parameters
+from tunbridge.networks.nodes import GaussianNode, Node, n_parameters, require_hashable
 from tunbridge.networks.queries import MEMORY_LIMIT, Queries
 from tunbridge.runtime.atomic import PathLike
 from tunbridge.runtime.errors import DataNotice, InputError, suggestion, warn
@@ -202,9 +202,10 @@ class BayesianNetwork(Causes, Queries, Density):  # type: ignore[misc]
         listed, known = self._by_name or ((), {})
         if listed is not self.nodes:
             known = {node.name: node for node in self.nodes}
+        parents = several(parents)
+        require_hashable("The names of nodes", (name, *parents))
         if name in known:
             raise InputError(f"There is already a node {name!r}.")
-        parents = several(parents)
         for parent in (parent for parent in parents if parent not in known):
             raise InputError(f"Add {parent!r} before its child; {suggestion(parent, list(known))}")
         own = [known[parent] for parent in parents]

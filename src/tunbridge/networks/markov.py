@@ -23,7 +23,7 @@ class MarkovNetwork(Queries, BaseEstimator):
     states
         The states of each variable, or their number.
     potentials
-        Those added so far.
+        Pairs of variables and a table, as `add` takes them.
     memory_limit, random_state
         As for `BayesianNetwork`.
     """
@@ -31,7 +31,7 @@ class MarkovNetwork(Queries, BaseEstimator):
     def __init__(
         self,
         states: Mapping[Hashable, Sequence[Any] | int],
-        potentials: Sequence[Potential] = (),
+        potentials: Sequence[Any] = (),
         *,
         memory_limit: float = MEMORY_LIMIT,
         random_state: Seed = None,
@@ -56,8 +56,13 @@ class MarkovNetwork(Queries, BaseEstimator):
         return self
 
     def _definition(self) -> tuple[tuple[Any, ...], Callable[[], Factors]]:
-        parts = self.states, self.potentials
-        return parts, lambda: Factors.of_potentials(*parts)
+        return (self.states, self.potentials), lambda: Factors.of_potentials(
+            self.states, self._potentials
+        )
+
+    @property
+    def _potentials(self) -> tuple[Potential, ...]:
+        return tuple(map(_potential, self.potentials))
 
     @property
     def log_partition_(self) -> float:
@@ -94,4 +99,13 @@ class MarkovNetwork(Queries, BaseEstimator):
         from tunbridge.networks.formats import Contents, write_network
 
         states = dict(zip(self._variables.names, self._variables.states, strict=True))
-        write_network(Contents(states=states, potentials=tuple(self.potentials)), path)
+        write_network(Contents(states=states, potentials=self._potentials), path)
+
+
+def _potential(given: Any) -> Potential:
+    match given:
+        case Potential():
+            return given
+        case (variables, table):
+            return Potential(several(variables), table)
+    raise InputError(f"A potential is a pair of variables and a table; got {given!r:.60}.")

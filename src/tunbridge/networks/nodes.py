@@ -26,12 +26,16 @@ def require_table_size(owner: str, shape: tuple[int, ...]) -> None:
         )
 
 
-def require_distinct(what: str, names: tuple[Hashable, ...]) -> None:
+def require_hashable(what: str, names: tuple[Any, ...]) -> None:
     try:
-        distinct = set(names)
+        hash(tuple(names))
     except TypeError:
         raise InputError(f"{what} must be text, numbers or tuples; got {names!r:.80}.") from None
-    if len(distinct) < len(names):
+
+
+def require_distinct(what: str, names: tuple[Hashable, ...]) -> None:
+    require_hashable(what, names)
+    if len(set(names)) < len(names):
         repeated = [name for name, count in Counter(names).items() if count > 1]
         raise InputError(f"{what} repeat: {quoted(repeated)}.")
 

@@ -47,16 +47,16 @@ def compare(posteriors: Mapping[Any, Posterior]) -> pd.DataFrame:
     return pd.DataFrame(columns, list(loos))
 
 
-def stacking_weights(log_densities: Floats) -> Floats:
+def stacking_weights(log_densities: Floats, counts: Floats | float = 1.0) -> Floats:
     """The mixture of models (rows) that gives the observations (columns) the highest density."""
-    n_models = len(log_densities)
-    possible = log_densities[:, np.isfinite(log_densities.max(axis=0))]
-    densities = special.softmax(possible, axis=0)
+    n_models, possible = len(log_densities), np.isfinite(log_densities.max(axis=0))
+    densities = special.softmax(log_densities[:, possible], axis=0)
+    shares = (counts * possible)[possible] / np.sum(counts * possible)
 
     def loss(weights: Floats) -> tuple[float, Floats]:
         # Subtracting the sum puts the optimum on the simplex, with no constraint but the bounds.
         mixed = weights @ densities
-        return weights.sum() - np.log(mixed).mean(), 1 - (densities / mixed).mean(axis=1)
+        return weights.sum() - np.log(mixed) @ shares, 1 - densities @ (shares / mixed)
 
     best = optimize.minimize(
         loss,
