@@ -54,3 +54,15 @@ def test_it_stands_in_mixtures_and_classifiers(blobs):
     for rows in np.split(np.arange(300), 3):
         classifier.partial_fit(X[rows], y[rows])
     assert classifier.score(X, y) > 0.95
+
+
+@pytest.mark.parametrize("absent", [[1], [0, 2, 4], [0, 1, 2, 3, 4]], ids=str)
+@pytest.mark.parametrize("density", [tb.Student(), tb.Gaussian(), tb.Gaussian("tied")], ids=repr)
+def test_columns_that_no_row_has_are_summed_out_like_any_gap(density, absent, rng):
+    X = rng.standard_t(5, (600, 5)) @ rng.normal(size=(5, 5))
+    X[:, 3] = 7.0
+    model = tb.BayesClassifier(density).fit(X, rng.integers(3, size=600))
+    X[:, absent], X[::50, 2] = np.nan, np.nan
+    for method in (model.score_samples, lambda rows: model.explain(rows, 0, 1).to_numpy()):
+        few_at_a_time = np.concatenate([method(rows) for rows in np.split(X, 6)])
+        assert_allclose(method(X), few_at_a_time, atol=1e-9)

@@ -95,7 +95,7 @@ def test_derivatives_in_the_rows_equal_finite_differences(kernel, rng):
                 - kernel(A - a, B + b)
                 + kernel(A - a, B - b)
             )
-            assert_allclose(jet.by_both[..., i, j], both / 4e-8, atol=1e-4)
+            assert_allclose(jet.by_both()[..., i, j], both / 4e-8, atol=1e-4)
 
 
 def test_it_reaches_scikit_learns_evidence(wavy):

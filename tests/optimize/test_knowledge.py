@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import tunbridge as tb
+from tunbridge.dist.matrices import semidefinite_root
 from tunbridge.optimize.improvement import log_gain
 
 KG = tb.KnowledgeGradient
@@ -28,7 +29,9 @@ def test_independent_beliefs():
     assert KG(mean, variances, 1, costs=[1, 1, 3, 1, 1]).ask() == 4
 
 
-def test_correlated_beliefs(rng):
+@pytest.mark.parametrize("seed", range(8))
+def test_correlated_beliefs(seed):
+    rng = np.random.default_rng(seed)
     covariance = 0.5 ** abs(np.arange(3) - np.arange(3)[:, None])
     assert_allclose(
         KG([1, 1.2, 0.8], covariance, 1).values(), [0.063753, 0.063032, 0.034190], atol=1e-6
@@ -42,6 +45,13 @@ def test_correlated_beliefs(rng):
         best @ stats.norm.pdf(z) * 18 / 40_000 - mean.max(),
         atol=1e-6,
     )
+
+
+def test_a_singular_belief_has_a_root(rng):
+    for rank in (0, 3, 7):
+        wide = rng.normal(size=(7, rank))
+        root = semidefinite_root(wide @ wide.T)
+        assert_allclose(root @ root.T, wide @ wide.T, atol=1e-12)
 
 
 def test_bernoulli_arms_look_past_one_worthless_pull():

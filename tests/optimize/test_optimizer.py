@@ -1,6 +1,7 @@
 import numpy as np
 import optuna
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 
@@ -203,6 +204,16 @@ def test_a_noisy_batch_spreads_out(rng):
     assert len(study.set_params(noise=0.01).predict(study.trials)[0]) == 20
     (_, low, high), (_, lower, higher) = (study.predict(study.trials, own) for own in (0.5, 0.9))
     assert (np.diff([lower, low, high, higher], axis=0) > 0).all()
+
+
+def test_predict_takes_any_frame_and_one_setting():
+    study = tb.Optimizer(MIXED)
+    for k, params in enumerate(asked := study.ask(6)):
+        study.tell(params, k)
+    expected = np.array(study.predict(asked))
+    for frame in (study.trials, pl.DataFrame(asked)):
+        assert_allclose(study.predict(frame), expected)
+    assert_allclose(study.predict(asked[0]), expected[:, :1])
 
 
 def test_a_series_of_derivatives_goes_by_name():

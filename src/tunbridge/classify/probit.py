@@ -21,6 +21,7 @@ from tunbridge.predictors.terms import Terms, learned_table
 from tunbridge.runtime.errors import FitWarning, InputError, quoted, warn
 from tunbridge.runtime.kernel import Floats
 from tunbridge.runtime.settings import positive, proportion
+from tunbridge.runtime.threads import blas_for
 
 _DAMPING, _MOST_SWEEPS, _TOL = 0.2, 200, 1e-7
 
@@ -69,9 +70,9 @@ class ProbitRegression(Classifier, BaseEstimator):
         model = Weights(scale * rows, np.zeros(len(rows)))
         tilt = partial(tempered_probit, positive=labels == 1, powers=np.minimum(weights, 1))
         copies = np.maximum(weights, 1)
-        sites = propagate(
-            model.marginals, tilt, Sites.flat(len(rows)), _DAMPING, _MOST_SWEEPS, _TOL, copies
-        )
+        with blas_for(rows.shape[1]):
+            start = Sites.flat(len(rows))
+            sites = propagate(model.marginals, tilt, start, _DAMPING, _MOST_SWEEPS, _TOL, copies)
         if not sites.converged:
             warn(FitWarning("EP had not settled. Lower prior_sd."))
         _, mean, root = model.posterior(copies * sites.precisions, copies * sites.shifts)

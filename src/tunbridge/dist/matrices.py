@@ -7,8 +7,10 @@ from typing import Self
 
 import numpy as np
 import scipy.linalg
+from scipy.linalg.lapack import dpstrf
 
 from tunbridge.dist.arrays import Array, holds_jax, is_jax, namespace
+from tunbridge.runtime.kernel import Floats
 
 
 def diagonal(matrix: Array) -> Array:
@@ -30,6 +32,13 @@ def cholesky(matrix: Array) -> Array:
         if matrix.ndim == 2:
             return np.full(matrix.shape, np.nan)
         return np.stack([cholesky(one) for one in matrix])
+
+
+def semidefinite_root(covariance: Floats) -> Floats:
+    """A square R for which R @ R.T is the matrix, which may be singular."""
+    factor, order, rank, _ = dpstrf(covariance, lower=True)
+    factor[:, rank:] = 0.0
+    return np.tril(factor)[np.argsort(order)]
 
 
 def _solve_columns(tril: Array, columns: Array) -> Array:

@@ -15,6 +15,7 @@ from tunbridge.data.pieces import by_partition
 from tunbridge.data.scoring import Regressor
 from tunbridge.data.source import read
 from tunbridge.data.target import read_values, require_spread
+from tunbridge.dist.matrices import semidefinite_root
 from tunbridge.gp.climbing import Objective, regression
 from tunbridge.gp.inputs import Inputs
 from tunbridge.gp.kernels import Kernel, Matern
@@ -176,10 +177,10 @@ class ProcessRegressor(Regressor, Process, ABC):
     ) -> Floats:
         """Draws by rows: whole functions, or with `kind="observation"` noisy values of them."""
         means, covariance = self._checked_joint(X)
-        variances, axes = np.linalg.eigh(covariance + self._noise_of(kind) * np.eye(len(means)))
+        root = semidefinite_root(covariance + self._noise_of(kind) * np.eye(len(means)))
         rng = generator(self.random_state if random_state is None else random_state)
         white = rng.standard_normal((whole_number("draws", draws), len(means)))
-        return means + white * np.sqrt(variances.clip(0)) @ axes.T
+        return means + white @ root.T
 
     @by_partition
     def predict_interval(self, X: Any, level: float = 0.9, kind: str = "observation") -> Floats:

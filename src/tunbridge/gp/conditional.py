@@ -117,6 +117,9 @@ class Conditional:
 
     def gradients(self, rows: Floats) -> Floats:
         """Of the mean, rows by columns."""
-        blocks = row_blocks(len(rows), len(self.seen.y) * rows.shape[1] ** 2)
-        each = (self.seen.gradient_covariances(self.kernel, rows[own]) for own in blocks)
-        return np.vstack([covariances @ self.weights for covariances in each])
+        weights, blocks = self.weights, row_blocks(len(rows), self.seen.size * rows.shape[1])
+
+        def of_block(own: slice) -> Floats:
+            return self.seen.gradient_covariances(self.kernel, rows[own]) @ weights
+
+        return np.vstack(in_parallel(of_block, blocks))

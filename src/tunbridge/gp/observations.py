@@ -79,7 +79,7 @@ class Observations:
         if self.gradients is not None:
             jet, n_cells = kernel.jet(self.X, self.X), self.X.size
             across = jet.by_second.reshape(-1, n_cells)[:, self._sloped]
-            both = jet.by_both.transpose(0, 2, 1, 3).reshape(n_cells, n_cells)
+            both = jet.by_both().transpose(0, 2, 1, 3).reshape(n_cells, n_cells)
             return np.block([[jet.value, across], [across.T, both[self._sloped][:, self._sloped]]])
         gram = np.zeros((len(self.X), len(self.X)))
 
@@ -104,7 +104,7 @@ class Observations:
         of_values = jet.by_first.transpose(0, 2, 1)
         if self.gradients is None:
             return of_values
-        both = jet.by_both.transpose(0, 2, 1, 3).reshape(*rows.shape, self.X.size)
+        both = jet.by_both().transpose(0, 2, 1, 3).reshape(*rows.shape, self.X.size)
         return np.concatenate([of_values, both[:, :, self._sloped]], axis=2)
 
     def pulls(self, kernel: Kernel, vector: Floats) -> Floats:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_ndtr
 
+from tunbridge.dist.matrices import semidefinite_root
 from tunbridge.dist.normal import LOG_ROOT_TWO_PI
 from tunbridge.optimize.improvement import log_gain, log_rise_of_maximum
 from tunbridge.optimize.space import Space
@@ -126,8 +127,7 @@ class Prospects:
             return None
         if rule == "thompson":
             means, covariance = self.objective.process.joint(points)
-            variances, axes = np.linalg.eigh(covariance)
-            drawn = means + axes @ (np.sqrt(variances.clip(0)) * rng.standard_normal(len(means)))
+            drawn = means + semidefinite_root(covariance) @ rng.standard_normal(len(means))
             allowed = np.log(rng.random()) <= (logs := self.log_feasible(points)[0]) - logs.max()
             return points[np.where(allowed, drawn, np.inf).argmin()]
         return self._of_most_knowledge(

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.stats import betabinom
 
+from tunbridge.dist.matrices import semidefinite_root
 from tunbridge.optimize.improvement import log_gain, log_rise_of_maximum
 from tunbridge.runtime.errors import InputError
 from tunbridge.runtime.kernel import Floats
@@ -52,8 +53,8 @@ class NormalBelief:
     def truth(self, rng: np.random.Generator) -> Floats:
         if self.covariance.ndim == 1:
             return rng.normal(self.means, np.sqrt(self.covariance))
-        return rng.multivariate_normal(
-            self.means, self.covariance, check_valid="ignore", method="eigh"
+        return self.means + semidefinite_root(self.covariance) @ rng.standard_normal(
+            len(self.means)
         )
 
     def measurements(self, truth: Floats, count: int, rng: np.random.Generator) -> Floats:

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import erfcx, logsumexp, ndtr
 
 from tunbridge.dist.normal import LOG_ROOT_TWO_PI
-from tunbridge.runtime.kernel import Floats, Matrix, OutMatrix, kernel
+from tunbridge.runtime.kernel import Floats, LongVector, Matrix, OutMatrix, Vector, kernel
 
 _FAR = 1e5
 
@@ -22,34 +22,40 @@ def log_gain(z: Floats) -> Floats:
 
 def log_rise_of_maximum(means: Floats, slopes: Floats) -> Floats:
     """For each row of `slopes`, the log of E max(means + slopes Z) - max(means)."""
-    order = np.lexsort((np.broadcast_to(means, slopes.shape), slopes))
-    heights = np.take_along_axis(np.broadcast_to(means, slopes.shape), order, axis=1)
     turns, places = np.zeros((2, *slopes.shape))
-    _upper_envelope(
-        np.ascontiguousarray(heights), np.take_along_axis(slopes, order, 1).copy(), turns, places
-    )
+    most = _corners(means.copy(), np.ascontiguousarray(slopes), np.argsort(-means), turns, places)
+    turns, places = turns[:, : most + 1], places[:, : most + 1]
     logs, corners = np.full(turns.shape, -np.inf), turns > 0
-    logs[corners] = np.log(turns[corners]) + log_gain(-np.abs(places[corners]))
+    logs[corners] = np.log(turns[corners]) + log_gain(-places[corners])
     with np.errstate(divide="ignore"):
         return logsumexp(logs, axis=1)
 
 
 @kernel
-def _upper_envelope(heights: Matrix, slopes: Matrix, turns: OutMatrix, places: OutMatrix) -> None:
-    """Of lines sorted by slope and then height: each corner's place and change of slope."""
-    stack = np.empty(heights.shape[1], np.int64)
-    for row in range(len(heights)):
-        a, b, depth = heights[row], slopes[row], 0
-        for line in range(len(a)):
-            place = -np.inf
-            while depth:
-                top = stack[depth - 1]
-                if b[line] > b[top]:
-                    place = (a[top] - a[line]) / (b[line] - b[top])
-                    if depth == 1 or place > places[row, depth - 1]:
-                        break
-                depth -= 1
-            stack[depth], places[row, depth] = line, place
-            depth += 1
-        for corner in range(1, depth):
-            turns[row, corner] = b[stack[corner]] - b[stack[corner - 1]]
+def _corners(
+    heights: Vector, slopes: Matrix, order: LongVector, turns: OutMatrix, places: OutMatrix
+) -> int:
+    """Of each row's upper envelope: the corners' changes of slope and distances from 0.
+
+    `order` is by falling height. On each side of 0, a line can then show only if it is steeper
+    than all before it, so no row is sorted. Returns the most corners in a row.
+    """
+    stack, most = np.empty(len(order), np.int64), 0
+    for row in range(len(slopes)):
+        b, first = slopes[row], 0
+        for side in (-1.0, 1.0):
+            own, stack[0], depth = places[row, first:], order[0], 0
+            for line in order[1:]:
+                while side * (b[line] - b[stack[depth]]) > 0:
+                    top = stack[depth]
+                    place = (heights[top] - heights[line]) / abs(b[line] - b[top])
+                    if depth and place <= own[depth - 1]:
+                        depth -= 1
+                    else:
+                        own[depth], stack[depth + 1] = place, line
+                        depth += 1
+            for corner in range(depth):
+                turns[row, first + corner] = abs(b[stack[corner + 1]] - b[stack[corner]])
+            first += depth
+        most = max(most, first)
+    return most

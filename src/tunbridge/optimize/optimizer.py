@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 from scipy.spatial.distance import cdist
@@ -259,9 +260,11 @@ class Optimizer(BaseEstimator):
         return self._history.frame()
 
     def predict(self, trials: Any, level: float = 0.9) -> tuple[Floats, Floats, Floats]:
-        """For a list or frame of parameters: each true value's median and central interval."""
-        if isinstance(trials, pd.DataFrame):
-            trials = trials.loc[:, trials.columns.isin(list(self.space))].to_dict("records")
+        """For a setting, or a list or frame of them: each value's median and central interval."""
+        if (frame := nw.from_native(trials, eager_only=True, pass_through=True)) is not trials:
+            rows = frame.iter_rows(named=True)
+            trials = [{name: row[name] for name in row if name in self.space} for row in rows]
+        trials = [trials] if isinstance(trials, Mapping) else trials
         points = self._space.to_unit([self._space.checked(params) for params in trials])
         model, sign = self._objective(), self._history.sign
         means, spreads, _ = model.at(points)

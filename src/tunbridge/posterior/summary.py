@@ -52,6 +52,12 @@ def interval_ends(level: float) -> tuple[float, float]:
     return (1 - level) / 2, (1 + level) / 2
 
 
+def central_intervals(draws: Floats, level: float) -> Floats:
+    """From rows by draws, to rows by two of those draws. Sorting beats `np.quantile` fourfold."""
+    places = np.ceil(np.multiply(interval_ends(level), draws.shape[1])).astype(int) - 1
+    return np.sort(np.ascontiguousarray(draws))[:, places]
+
+
 def describe(
     posterior: Posterior, selection: list[Elements], quantiles: list[float]
 ) -> Description:

@@ -15,7 +15,7 @@ from sklearn.exceptions import NotFittedError
 from tunbridge.data.source import read
 from tunbridge.posterior.loo import Loo
 from tunbridge.posterior.posterior import Posterior
-from tunbridge.posterior.summary import interval_ends
+from tunbridge.posterior.summary import central_intervals
 from tunbridge.regression import priors
 from tunbridge.regression.design import Design
 from tunbridge.regression.families import FAMILIES
@@ -213,12 +213,8 @@ class Regression(BaseEstimator):
         self, frame: Any, level: float = 0.9, kind: str = "observation", random_state: Seed = None
     ) -> Floats:
         """Rows by the lower and upper ends of the central interval of `predict_draws`."""
-        ends = interval_ends(level)
-
-        def of_draws(draws: Floats) -> Floats:
-            return np.quantile(np.ascontiguousarray(draws.T), ends, 1, method="inverted_cdf")
-
-        return self._drawn(frame, kind, random_state, of_draws).T
+        ends = self._drawn(frame, kind, random_state, lambda own: central_intervals(own.T, level).T)
+        return ends.T
 
     def score_samples(self, frame: Any) -> Floats:
         """The log predictive density of each row's response."""

@@ -28,6 +28,7 @@ from tunbridge.runtime.kernel import Floats, Ints
 from tunbridge.runtime.lanes import padded
 
 MOST_COVARIANCE_CELLS = 2**28
+_ROWS_FOR_A_MARGINAL = 256  # that lack the same columns; fewer are quicker one by one
 _UNWANTED = np.empty((0, 0)), np.empty(0), np.empty((0, 0, 0))
 
 
@@ -180,19 +181,32 @@ class CorrelatedGaussians(Factor):
         width = self.scale_tril.shape[1]
         return values if width == values.shape[1] else values.compress(self.varying, axis=1)
 
+    def _without(self, absent: Any, chosen: slice) -> Self:
+        """The chosen components' marginals, with these of the varying columns summed out."""
+        varying = self.varying.copy()
+        varying[self.varying] = ~absent
+        kept = self.scale_tril[slice(None) if self._tied else chosen, ~absent]
+        tril = np.linalg.qr(kept.mT).R.mT  # forming the covariance would lose digits
+        tril = tril * np.sign(np.einsum("kjj->kj", tril))[:, None]
+        return replace(self, means=self.means[chosen], varying=varying, scale_tril=tril)
+
     def add_scores(self, values: Floats, chosen: slice, scores: Floats) -> None:
-        values = self._varying_cells(values)
+        cells = self._varying_cells(values)
+        may_share = len(cells) >= _ROWS_FOR_A_MARGINAL and np.isnan(cells[0]).any()
+        if may_share and (absent := np.isnan(cells).all(axis=0)).any():
+            self._without(absent, chosen).add_scores(values, slice(None), scores)
+            return
         centre, matrices, means, log_peaks = self._whitening
         matrices = matrices if self._tied else matrices[chosen]
-        if not add_whitened(values, centre, matrices, means[chosen], log_peaks[chosen], scores):
+        if not add_whitened(cells, centre, matrices, means[chosen], log_peaks[chosen], scores):
             return
 
-        gaps = np.isnan(values).any(axis=1)
+        gaps = np.isnan(cells).any(axis=1)
         rows = np.flatnonzero(gaps).astype(np.int32)
         components = np.arange(len(self.means), dtype=np.int32)[chosen]
         heights = np.empty((len(components), len(rows)))
         pairs = np.tile(rows, len(components)), np.repeat(components, len(rows)), _UNWANTED[1]
-        condition(values, *pairs, *self._conditioning, _UNWANTED[0], heights.ravel(), _UNWANTED[2])
+        condition(cells, *pairs, *self._conditioning, _UNWANTED[0], heights.ravel(), _UNWANTED[2])
         scores[:, gaps] += heights + log_peaks[chosen, None]
 
     def _complete(self, values: Floats, entries: Entries) -> tuple[Floats, Floats]:

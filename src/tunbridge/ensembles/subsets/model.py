@@ -21,7 +21,7 @@ from tunbridge.ensembles.subsets.given import draw_slopes
 from tunbridge.ensembles.subsets.scores import Scores
 from tunbridge.objective.g_priors import GPrior
 from tunbridge.posterior.posterior import Posterior
-from tunbridge.posterior.summary import interval_ends
+from tunbridge.posterior.summary import central_intervals, interval_ends
 from tunbridge.predictors.terms import Terms, learned_table
 from tunbridge.runtime.errors import FitWarning, InputError, warn
 from tunbridge.runtime.kernel import Floats, Longs
@@ -254,15 +254,14 @@ class AveragedRegression(Regressor, BaseEstimator):
 
     def predict_interval(self, X: Any, level: float = 0.9, kind: str = "observation") -> Floats:
         """Rows by 2: the central interval of a new observation, or with `kind="mean"` its mean."""
-        rows, ends = self._fitted.rows(X), interval_ends(level)
-        levels, slopes, noises = self.fit_.draws
+        rows, (levels, slopes, noises) = self._fitted.rows(X), self.fit_.draws
         if _is_noisy(kind):
             # Evenly spaced in probability, and shared, so that no row depends on the others.
             errors = ndtri((np.random.default_rng(0).permutation(len(noises)) + 0.5) / len(noises))
             levels = levels + noises * errors
 
         def of_block(span: slice) -> Floats:
-            return np.quantile(rows[span] @ slopes.T + levels, ends, axis=1, overwrite_input=True).T
+            return central_intervals(rows[span] @ slopes.T + levels, level)
 
         with single_threaded_blas():
             return np.vstack(in_parallel(of_block, spans(len(rows), _ROWS_AT_ONCE)))

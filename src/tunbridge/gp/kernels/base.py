@@ -18,7 +18,12 @@ class Jet(NamedTuple):
     value: Floats
     by_first: Floats
     by_second: Floats
-    by_both: Floats
+    by_both: Callable[[], Floats]
+    """Worked out on demand: it is larger than the rest by the number of columns."""
+
+    def plus(self, other: "Jet") -> "Jet":
+        value, by_first, by_second = map(np.add, self[:3], other[:3])
+        return Jet(value, by_first, by_second, lambda: self.by_both() + other.by_both())
 
 
 class Start(NamedTuple):
@@ -192,8 +197,8 @@ class Basic(Kernel):
         if self.columns is None:
             return own
         spread = np.eye(A.shape[1])[list(self.columns)]
-        by_both = spread.T @ own.by_both @ spread
-        return Jet(own.value, own.by_first @ spread, own.by_second @ spread, by_both)
+        firsts = own.by_first @ spread, own.by_second @ spread
+        return Jet(own.value, *firsts, lambda: spread.T @ own.by_both() @ spread)
 
 
 def _checked(name: str, value: Any) -> Any:
@@ -228,7 +233,7 @@ class Constant(Basic):
 
     def _jet(self, A: Floats, B: Floats) -> Jet:
         flat = np.zeros((len(A), len(B), A.shape[1]))
-        return Jet(self.between(A, B), flat, flat, np.zeros((*flat.shape, A.shape[1])))
+        return Jet(self.between(A, B), flat, flat, lambda: np.zeros((*flat.shape, A.shape[1])))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -259,7 +264,7 @@ class Sum(_Pair):
         return np.hstack([self.left.slopes(A, B, M, v), self.right.slopes(A, B, M, v)])
 
     def jet(self, A: Floats, B: Floats) -> Jet:
-        return Jet(*map(np.add, self.left.jet(A, B), self.right.jet(A, B)))
+        return self.left.jet(A, B).plus(self.right.jet(A, B))
 
     def started(self, start: Start) -> Self:
         """Later terms start smaller and shorter, or equal terms would never part."""
@@ -286,12 +291,16 @@ class Product(_Pair):
     def jet(self, A: Floats, B: Floats) -> Jet:
         def times(f: Jet, g: Jet) -> Jet:
             """The terms of the product rule in which the first derivative taken is of `f`."""
-            value, both = g.value[..., None], f.by_first[..., :, None] * g.by_second[..., None, :]
-            by_both = f.by_both * value[..., None] + both
+            value = g.value[..., None]
+
+            def by_both() -> Floats:
+                crossed = f.by_first[..., :, None] * g.by_second[..., None, :]
+                return f.by_both() * value[..., None] + crossed
+
             return Jet(f.value * g.value / 2, f.by_first * value, f.by_second * value, by_both)
 
         left, right = self.left.jet(A, B), self.right.jet(A, B)
-        return Jet(*map(np.add, times(left, right), times(right, left)))
+        return times(left, right).plus(times(right, left))
 
     def started(self, start: Start) -> Self:
         """One factor carries the variance: the one that was given it, if any."""

@@ -53,5 +53,5 @@ class Linear(Basic):
             self._value("variance") * a @ b.T,
             np.broadcast_to(gain * b, shape),
             np.broadcast_to(gain * a[:, None], shape),
-            np.broadcast_to(np.diag(gain * inverse), (*shape, shape[2])),
+            lambda: np.broadcast_to(np.diag(gain * inverse), (*shape, shape[2])),
         )

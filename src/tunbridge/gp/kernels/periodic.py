@@ -68,8 +68,11 @@ class Periodic(Basic):
         value = (self._value("variance") * np.exp(self._exponent(a, b)))[..., None]
         apart, sharpness = a[:, None] - b, rate / self._value("length_scale") ** 2
         rise = -sharpness * np.sin(apart)
-        own = (rate * sharpness * np.cos(apart))[..., None] * np.eye(A.shape[1])
-        by_both = value[..., None] * (own - rise[..., :, None] * rise[..., None, :])
+
+        def by_both() -> Floats:
+            own = (rate * sharpness * np.cos(apart))[..., None] * np.eye(A.shape[1])
+            return value[..., None] * (own - rise[..., :, None] * rise[..., None, :])
+
         return Jet(value[..., 0], value * rise, -value * rise, by_both)
 
 

@@ -86,13 +86,15 @@ class _Radial(Basic):
     def _jet(self, A: Floats, B: Floats) -> Jet:
         precisions = np.ones(A.shape[1]) / self._per_column("length_scale", A) ** 2
         steps = A[:, None] - B
-        s, rise = (steps**2) @ precisions + _TOUCHING, 2 * steps * precisions
+        s, rise = (steps**2) @ precisions + _TOUCHING, steps * (2 * precisions)
         value = self._value("variance") * self._shape(namespace(), s)
         first, second = (value * self._decay(s))[..., None], (value * self._bend(s))[..., None]
-        by_both = -(second * rise)[..., None] * rise[..., None, :]
-        return Jet(
-            value, first * rise, -first * rise, by_both - 2 * first[..., None] * np.diag(precisions)
-        )
+
+        def by_both() -> Floats:
+            curved = (second * rise)[..., None] * rise[..., None, :]
+            return -curved - 2 * first[..., None] * np.diag(precisions)
+
+        return Jet(value, first * rise, -first * rise, by_both)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
