@@ -24,7 +24,8 @@ COMMANDS = {
     "network learn": "network learn t.csv --ignore day,shop --save n.tb",
     "predict, network": "predict n.tb t.csv --target kind --out out.csv",
     "network query": "network query n.tb --evidence kind=a",
-    "network convert": "network convert n.tb n.bif",
+    "network learn, labels": "network learn labels.csv --save d.tb",
+    "network convert": "network convert d.tb d.bif",
     "regress": f"regress t.csv {FORMULA.replace(' ', '')} --save r.tb",
     "predict, regression": "predict r.tb t.csv --out out.csv",
     "retention": "retention t.csv --duration months --event left --ignore y,shop --save b.tb",
@@ -42,6 +43,8 @@ def _calls(n: int) -> Iterator[Call]:
         frame = shops(n)
         frame.to_csv(Path(folder, "t.csv"), index=False)
         frame[["x0", "x1", "town", "y"]][::250].to_csv(Path(folder, "runs.csv"), index=False)
+        labels = frame.filter(like="x").round().clip(-2, 2).map("level {:+.0f}".format)
+        labels.to_csv(Path(folder, "labels.csv"), index=False)
         Path(folder, "d.txt").write_text("\n".join(texts(n)))
         Path(folder, "m.py").write_text(_PROGRAM)
         for name, line in COMMANDS.items():
