@@ -180,3 +180,14 @@ def test_a_power_of_the_probit_has_the_moments_of_a_fine_grid(mean, variance, po
     )
     right = by_quadrature(lambda s: power * log_ndtr(-s), mean, variance)
     assert np.ravel(found) == pytest.approx(right, rel=1e-6, abs=1e-8)
+
+
+def test_a_fit_is_its_games_one_after_another(rng):
+    sizes = rng.choice([2, 2, 2, 3], 120)
+    games = [np.array_split(rng.permutation(16)[: n + rng.integers(3)], n) for n in sizes]
+    ranks = [rng.integers(3, size=n) for n in sizes]
+    whole, in_turn = tb.ep.Ratings().fit(games, ranks), tb.ep.Ratings()
+    for teams, own in zip(games, ranks, strict=True):
+        in_turn.update(teams, own)
+    assert_allclose([whole[k] for k in range(16)], [in_turn[k] for k in range(16)])
+    assert_allclose(whole.log_evidence_, in_turn.log_evidence_)

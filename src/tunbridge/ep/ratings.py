@@ -1,6 +1,9 @@
 """`Ratings`: the TrueSkill model of Herbrich, Minka and Graepel."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import partial
+from itertools import pairwise
+from operator import itemgetter
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -24,16 +27,21 @@ class Rating(NamedTuple):
 
 
 class _Game(NamedTuple):
-    """The gaps between neighbouring teams' performances are `steps` times the players'."""
+    """Teams' players and sizes, best first, and whether each team drew with the next."""
 
     players: list[Hashable]
-    means: Floats
-    variances: Floats
-    steps: Floats
+    sizes: list[int]
+    drawn: list[bool]
+
+    @property
+    def steps(self) -> Floats:
+        """The gaps between neighbouring teams' performances are this times the players'."""
+        members = np.eye(len(self.sizes)).repeat(self.sizes, axis=1)
+        return members[:-1] - members[1:]
 
 
 class Ratings(BaseEstimator):
-    """The skills of players, learned one game at a time. A team performs as the sum of its players.
+    """The skills of players, learned game by game. A team performs as the sum of its players.
 
     A team is a player's name, or a list of names. `ratings[name]` is a mean and an sd.
 
@@ -67,98 +75,114 @@ class Ratings(BaseEstimator):
         self.draw_probability = draw_probability
 
     def __getitem__(self, player: Hashable) -> Rating:
-        new = finite("mean", self.mean), positive("sd", self.sd)
-        return Rating(*getattr(self, "skills_", {}).get(player, new))
+        return Rating(*getattr(self, "skills_", {}).get(player, self._newcomer))
+
+    @property
+    def _newcomer(self) -> tuple[float, float]:
+        return finite("mean", self.mean), positive("sd", self.sd)
 
     __iter__ = None  # or Python would ask for players 0, 1, 2 and so on for ever
 
-    def _game(self, teams: Sequence[Any], drifts: bool) -> _Game:
-        sides = [list(team) if isinstance(team, _SQUADS) else [team] for team in teams]
-        players = [player for side in sides for player in side]
-        if len(sides) < 2 or not all(sides):
-            raise InputError("A game needs a list of two teams or more, each with a player.")
-        if len(set(players)) < len(players) or pd.isna(pd.Series(players, dtype=object)).any():
-            raise InputError(
-                f"Each player needs a name, and can play once; got {quoted(players, 12)}."
-            )
-        members = np.eye(len(sides)).repeat(list(map(len, sides)), axis=1)
-        means, sds = np.array([self[player] for player in players]).T
-        drift = non_negative("drift_sd", self.drift_sd) * drifts
-        return _Game(players, means, sds**2 + drift**2, members[:-1] - members[1:])
+    def _beliefs(self, players: Sequence[Hashable], drifts: bool = True) -> tuple[Floats, Floats]:
+        """Means and variances."""
+        new, skills = self._newcomer, getattr(self, "skills_", {})
+        means, sds = np.array([skills.get(player, new) for player in players]).T
+        return means, sds**2 + non_negative("drift_sd", self.drift_sd) ** 2 * drifts
 
-    def _margins(self, game: _Game) -> Floats:
+    def _gap_limits(self, sizes: Any, drawn: Any) -> tuple[Floats, Floats]:
+        """Where a gap lies after a draw or a win, between teams with `sizes` players in all."""
         if not non_negative("draw_probability", self.draw_probability) < 1:
             raise InputError(f"draw_probability must be below 1; got {self.draw_probability!r}.")
-        spread = positive("performance_sd", self.performance_sd) * np.sqrt((game.steps**2).sum(1))
-        return ndtri((1 + self.draw_probability) / 2) * spread
+        spread = positive("performance_sd", self.performance_sd) * np.sqrt(sizes)
+        margins = ndtri((1 + self.draw_probability) / 2) * spread
+        return np.where(drawn, -margins, margins), np.where(drawn, margins, np.inf)
+
+    def _played(self, teams: Sequence[Any], ranks: Sequence[float] | None) -> _Game:
+        game = _game(teams, ranks)
+        if any(game.drawn) and not self.draw_probability:
+            raise InputError("This game has a draw, but draw_probability is 0.")
+        return game
+
+    def _record(
+        self, players: list[Hashable], means: Floats, variances: Floats, log_mass: float
+    ) -> None:
+        found = zip(means.tolist(), np.sqrt(variances).tolist(), strict=True)
+        self.__dict__.setdefault("skills_", {}).update(zip(players, found, strict=True))
+        self.log_evidence_ = getattr(self, "log_evidence_", 0.0) + log_mass
+
+    def _learn_duels(self, games: list[_Game]) -> None:
+        """Games of two teams that share no player. Each has one factor, so needs one step."""
+        players = [player for game in games for player in game.players]
+        teams = np.arange(2 * len(games)).repeat([size for game in games for size in game.sizes])
+        (means, variances), owners, signs = self._beliefs(players), teams // 2, 1 - 2 * (teams % 2)
+        limits = self._gap_limits(np.bincount(owners), [game.drawn[0] for game in games])
+        gaps: Any = np.bincount(owners, signs * means)
+        doubts: Any = np.bincount(owners, variances + self.performance_sd**2)
+        after, gains = within(gaps, doubts, *limits), variances / doubts[owners]
+        means = means + signs * gains * (after.means - gaps)[owners]
+        variances = variances - gains**2 * (doubts - after.variances)[owners]
+        self._record(players, means, variances, float(after.log_mass.sum()))
+
+    def _learn_race(self, game: _Game) -> None:
+        """A game of three teams or more."""
+        (means, variances), steps = self._beliefs(game.players), game.steps
+        low, high = self._gap_limits((steps**2).sum(axis=1), game.drawn)
+        spreads = np.sqrt(variances + self.performance_sd**2)
+        model, tilt = Weights(steps * spreads, steps @ means), partial(within, low=low, high=high)
+        damping = 0.0 if len(steps) < 3 else 0.3
+        sites = propagate(model.marginals, tilt, Sites.flat(len(steps)), damping, 200, 1e-7)
+        _, moves, root = model.posterior(sites.precisions, sites.shifts)
+        gains = variances / spreads  # a skill follows its whitened performance
+        variances = variances - gains**2 * (1 - (root**2).sum(axis=0))
+        self._record(game.players, means + gains * moves, variances, sites.log_evidence)
+
+    def _learn(self, games: list[_Game]) -> None:
+        for wave in _waves(games):
+            if duels := [game for game in wave if len(game.sizes) == 2]:
+                self._learn_duels(duels)
+            for game in wave:
+                if len(game.sizes) > 2:
+                    self._learn_race(game)
 
     def update(self, teams: Sequence[Any], ranks: Sequence[float] | None = None) -> Self:
         """Learn from a game. Teams come best first, or by `ranks`, where equal ones draw."""
-        teams = _in_order(teams)
-        places = np.arange(len(teams)) if ranks is None else np.asarray(ranks)
-        if (
-            places.shape != (len(teams),)
-            or places.dtype.kind not in "fiu"
-            or np.isnan(places).any()
-        ):
-            raise InputError(f"ranks must be one number for each of the {len(teams)} teams.")
-        order = np.argsort(places, kind="stable")
-        game = self._game([teams[k] for k in order], drifts=True)
-        margins, drawn = self._margins(game), np.diff(places[order]) == 0
-        if drawn.any() and not self.draw_probability:
-            raise InputError("This game has a draw, but draw_probability is 0.")
-        low, high = np.where(drawn, -margins, margins), np.where(drawn, margins, np.inf)
-
-        spreads = np.sqrt(game.variances + self.performance_sd**2)
-        model = Weights(game.steps * spreads, game.steps @ game.means)
-        damping = 0.0 if len(margins) < 3 else 0.3
-        sites = propagate(
-            model.marginals,
-            lambda m, v: within(m, v, low, high),
-            Sites.flat(len(low)),
-            damping,
-            200,
-            1e-7,
-        )
-        _, moves, root = model.posterior(sites.precisions, sites.shifts)
-        gains = game.variances / spreads  # a skill follows its whitened performance
-        sds = np.sqrt(game.variances - gains**2 * (1 - (root**2).sum(axis=0)))
-        found = zip((game.means + gains * moves).tolist(), sds.tolist(), strict=True)
-        self.__dict__.setdefault("skills_", {}).update(zip(game.players, found, strict=True))
-        self.log_evidence_ = getattr(self, "log_evidence_", 0.0) + sites.log_evidence
+        self._learn([self._played(teams, ranks)])
         return self
 
     def fit(self, games: Iterable[Sequence[Any]], ranks: Iterable[Any] | None = None) -> Self:
         """Start afresh, and learn from games in the order played: a list, or a frame's rows."""
-        fresh = clone(self)
+        fresh, played = clone(self), []
         listed, places = _listed(games), None if ranks is None else _listed(ranks)
         if places is not None and len(places) != len(listed):
             raise InputError(f"There are {len(listed)} games, but ranks for {len(places)}.")
+        for number, teams in enumerate(listed):
+            try:
+                played.append(self._played(teams, None if places is None else places[number]))
+            except InputError as error:
+                raise InputError(f"Game {number}: {error}") from None
         with single_threaded_blas():
-            for number, teams in enumerate(listed):
-                try:
-                    fresh.update(teams, None if places is None else places[number])
-                except InputError as error:
-                    raise InputError(f"Game {number}: {error}") from None
+            fresh._learn(played)
         self.skills_ = getattr(fresh, "skills_", {})
         self.log_evidence_ = getattr(fresh, "log_evidence_", 0.0)
         return self
 
-    def _gaps(self, game: _Game) -> tuple[Floats, Floats]:
-        variances = game.variances + self.performance_sd**2
-        return game.steps @ game.means, (game.steps * variances) @ game.steps.T
+    def _gaps(self, game: _Game, drifts: bool) -> tuple[Floats, Floats]:
+        (means, variances), steps = self._beliefs(game.players, drifts), game.steps
+        variances = variances + positive("performance_sd", self.performance_sd) ** 2
+        return steps @ means, (steps * variances) @ steps.T
 
     def predict_proba(self, first: Any, second: Any) -> Floats:
         """The probabilities that the first team wins, draws and loses."""
-        game = self._game([first, second], drifts=True)
-        (mean, covariance), margin = self._gaps(game), self._margins(game)
+        game = _game([first, second])
+        mean, covariance = self._gaps(game, drifts=True)
+        margin, _ = self._gap_limits(len(game.players), False)
         win, loss = ndtr((np.array([mean[0], -mean[0]]) - margin) / np.sqrt(covariance[0, 0]))
         return np.array([win, max(1 - win - loss, 0.0), loss])
 
     def quality(self, teams: Sequence[Any]) -> float:
         """How even a game would be: its chance of an exact tie, over that among known equals."""
-        game = self._game(teams, drifts=False)
-        mean, covariance = self._gaps(game)
+        game = _game(teams)
+        mean, covariance = self._gaps(game, drifts=False)
         ideal = self.performance_sd**2 * game.steps @ game.steps.T
         volume = np.linalg.slogdet(ideal).logabsdet - np.linalg.slogdet(covariance).logabsdet
         return float(np.exp((volume - mean @ np.linalg.solve(covariance, mean)) / 2))
@@ -171,10 +195,38 @@ class Ratings(BaseEstimator):
         return table.sort_values("at_least", ascending=False, kind="stable")
 
 
-def _in_order(teams: Any) -> list[Any]:
+def _game(teams: Any, ranks: Sequence[float] | None = None) -> _Game:
     if isinstance(teams, str | set | frozenset | Mapping) or not isinstance(teams, Iterable):
         raise InputError(f"The teams of a game come in a list, which has an order; got {teams!r}.")
-    return list(teams)
+    sides = [list(team) if isinstance(team, _SQUADS) else [team] for team in teams]
+    if len(sides) < 2 or not all(sides):
+        raise InputError("A game needs a list of two teams or more, each with a player.")
+    drawn = [False] * (len(sides) - 1)
+    if ranks is not None:
+        places = np.asarray(ranks)
+        if (
+            places.shape != (len(sides),)
+            or places.dtype.kind not in "fiu"
+            or np.isnan(places).any()
+        ):
+            raise InputError(f"ranks must be one number for each of the {len(sides)} teams.")
+        ranked = sorted(zip(places.tolist(), sides, strict=True), key=itemgetter(0))
+        sides, drawn = [side for _, side in ranked], [a[0] == b[0] for a, b in pairwise(ranked)]
+    players = [player for side in sides for player in side]
+    if len(set(players)) < len(players) or any(map(pd.isna, players)):
+        raise InputError(f"Each player needs a name, and can play once; got {quoted(players, 12)}.")
+    return _Game(players, list(map(len, sides)), drawn)
+
+
+def _waves(games: list[_Game]) -> Iterable[list[_Game]]:
+    """Groups of games that share no player, in which each player's games keep their order."""
+    waves: dict[int, list[_Game]] = {}
+    next_free: dict[Hashable, int] = {}
+    for game in games:
+        wave = max([next_free.get(player, 0) for player in game.players])
+        waves.setdefault(wave, []).append(game)
+        next_free.update(dict.fromkeys(game.players, wave + 1))
+    return waves.values()
 
 
 def _listed(rows: Any) -> list[Any]:
