@@ -35,8 +35,6 @@ METHODS: dict[str, Callable[..., Result]] = {
     "mh": traces.metropolis,
     "enumerate": enumerate_outcomes,
 }
-INTEGRATING = ("nuts", "hmc", "vi", "pathfinder", "laplace")
-"""The methods that look for Gaussian effects."""
 
 
 def infer(
@@ -76,7 +74,7 @@ def unchecked(
     """For a caller that renames the draws before it checks them."""
     options = dict(options)
     device = options.pop("device", None)
-    _require_options(one_of("method", method, list(METHODS)), options)
+    _require_options(method, options)
     job = Job(
         Program(program, args, kwargs),
         whole_number("chains", chains),
@@ -146,10 +144,15 @@ def _posterior(job: Job, method: str, result: Result) -> Posterior:
     return posterior
 
 
-def _require_options(method: str, options: Mapping[str, Any]) -> None:
-    takers = [METHODS[method], *[hamiltonian.hamiltonian] * (method in ("nuts", "hmc"))]
+def options_of(method: str) -> list[str]:
+    own = METHODS[one_of("method", method, list(METHODS))]
+    takers = [own, *[hamiltonian.hamiltonian] * (method in ("nuts", "hmc"))]
     parameters = (p for taker in takers for p in inspect.signature(taker).parameters.values())
-    known = [p.name for p in parameters if p.kind is p.KEYWORD_ONLY]
+    return [p.name for p in parameters if p.kind is p.KEYWORD_ONLY]
+
+
+def _require_options(method: str, options: Mapping[str, Any]) -> None:
+    known = options_of(method)
     for name in options:
         if name not in known:
             shared = ["args", "kwargs", "chains", "draws", "random_state", "progress", "device"]

@@ -80,7 +80,7 @@ class Regression(BaseEstimator):
 
     def fit(self, frame: Any, y: None = None) -> Self:
         """`frame` holds the response too."""
-        from tunbridge.inference.infer import INTEGRATING, unchecked
+        from tunbridge.inference.infer import options_of, unchecked
         from tunbridge.regression.program import RegressionProgram
 
         if y is not None:
@@ -95,7 +95,8 @@ class Regression(BaseEstimator):
             design, response, chosen, seen, self.integrate, self.method in ("nuts", "hmc")
         )
         options = {"warmup": _SHORT_WARMUP} if program.is_small and self.method == "nuts" else {}
-        options |= {"integrate": False} if self.method in INTEGRATING else {}  # done already
+        if "integrate" in options_of(self.method):
+            options["integrate"] = False  # done already
         settings = self.method, self.chains, self.draws, seed, self.progress
         raw = unchecked(program, None, None, *settings, options | dict(self.options or {}))
         posterior = RegressionOrigin(design, response).posterior(Sampling(raw, program, seed), seen)

@@ -78,15 +78,19 @@ class Predicting:
         distribution = self.distribution(predictors, np.ones(1))
         return np.exp([distribution.log_prob(k) for k in range(len(self._response.labels))])
 
+    def _lay_out_for(self, n_rows: int) -> None:
+        """Put each group's draws together in memory, if they will be looked up more than once."""
+        for name, own in self._draws.items():
+            if own.ndim == 2 and own.shape[1] < n_rows and own.size <= _MOST_COPIED:
+                self._draws[name] = np.asfortranarray(own)
+
     def by_block(
         self, rows: Predictors, n_results: int, use: Callable[[list[Floats], slice], Floats]
     ) -> Floats:
         """Results by rows, from `use` of each block's predictors."""
         found = np.empty((n_results, len(rows.offset)))
         width = self.n_draws * max(len(self._response.labels), 1)
-        for name, own in self._draws.items():
-            if own.ndim == 2 and own.shape[1] < len(rows.offset) and own.size <= _MOST_COPIED:
-                self._draws[name] = np.asfortranarray(own)
+        self._lay_out_for(len(rows.offset))
 
         def fill(block: slice) -> None:
             found[:, block] = use(self.predictors(rows.take(block)), block)
