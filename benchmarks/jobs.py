@@ -10,6 +10,7 @@ import scipy.sparse
 from datasets import DATA, splits
 from hmm_jobs import hmm_jobs
 from network_jobs import network_jobs
+from rating_jobs import rating_jobs
 from sklearn import discriminant_analysis, mixture, naive_bayes
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.feature_extraction.text import CountVectorizer
@@ -263,6 +264,7 @@ def all_jobs() -> dict[str, Job]:
         ),
         "Variational mixture, full": _variational_job("full"),
         "Variational mixture, diagonal": _variational_job("diag"),
+        **rating_jobs(),
         **hmm_jobs(),
         **network_jobs(),
         **structure_jobs(),
