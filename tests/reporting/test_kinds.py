@@ -113,3 +113,14 @@ def test_a_retention_page_ranks_rows_that_have_no_lifetimes(rng, page_and_figure
     model = tb.BetaLogistic().fit(X, (rng.geometric(1 / (1 + np.exp(1 - X.x))), np.ones(200)))
     page = page_and_figures(model, X)[0]
     assert re.findall(r">id(\d+)<", page) == [str(k) for k in range(199, 189, -1)]
+
+
+@pytest.mark.parametrize("is_log_before", [False, True])
+def test_the_users_axes_read_formulas_but_not_in_our_labels(rng, is_log_before):
+    X = pd.DataFrame(rng.lognormal(0, 4, (50, 2)), columns=["$5_ to $10", "b"])
+    axes = Figure().subplots(subplot_kw={"yscale": "log" if is_log_before else "linear"})
+    figure = tb.plot.clusters(tb.GaussianMixture(1).fit(X), X, ax=axes)
+    axes.set(yscale="log", ylim=(1e-4, 1e4), title=r"$\alpha$")
+    figure.draw_without_rendering()
+    assert all(text.get_parse_math() for text in (axes.title, *axes.get_yticklabels()))
+    assert (axes.get_xlabel(), axes.xaxis.label.get_parse_math()) == ("$5_ to $10", False)

@@ -98,7 +98,12 @@ def _in_place_of(axes: Any) -> SubFigure:
 
 
 def whole(place: Any) -> Figure:
-    """The figure that can be saved."""
+    """The figure that can be saved. The user's axes read formulas again, but for our labels."""
+    if isinstance(place, Axes):
+        axes = place.xaxis, place.yaxis  # their spare ticks are no children, but may yet show
+        spare = [tick for axis in axes for tick in (*axis.majorTicks, *axis.minorTicks)]
+        for text in (text for part in (place, *spare) for text in part.findobj(Text)):
+            text.set_parse_math(text.get_parse_math() or "$" not in text.get_text())
     return place if isinstance(place, Figure) else whole(place.figure)
 
 
