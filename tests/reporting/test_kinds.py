@@ -124,3 +124,14 @@ def test_the_users_axes_read_formulas_but_not_in_our_labels(rng, is_log_before):
     figure.draw_without_rendering()
     assert all(text.get_parse_math() for text in (axes.title, *axes.get_yticklabels()))
     assert (axes.get_xlabel(), axes.xaxis.label.get_parse_math()) == ("$5_ to $10", False)
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_several_panels_beside_a_colour_bar(is_nested):
+    figure = Figure((9, 3))
+    left, right = figure.add_gridspec(1, 2)
+    bar = figure.colorbar(figure.add_subplot(left).imshow(np.eye(3)))
+    axes = figure.add_subplot(right.subgridspec(2, 1)[1] if is_nested else right)
+    tb.plot.survival(tb.BetaLogistic.from_cohort([100, 80, 70, 63]), ax=axes)
+    figure.draw_without_rendering()
+    assert bar.ax.bbox.x1 < figure.subfigs[0].axes[0].bbox.x0

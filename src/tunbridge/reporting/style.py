@@ -81,8 +81,10 @@ def laid_out(
             text.set_parse_math(text.get_parse_math() and bool(text.get_text()))
         return ax, [ax]
     figure = Picture(size) if ax is None else _in_place_of(ax) if isinstance(ax, Axes) else ax
-    if whole(figure).get_layout_engine() is None:  # only this layout makes room for legends
-        whole(figure).set_layout_engine("constrained")
+    root = whole(figure)
+    # Only this layout makes room for legends, but it fails on a colour bar that was made before it.
+    if root.get_layout_engine() is None and "<colorbar>" not in map(Axes.get_label, root.axes):
+        root.set_layout_engine("constrained")
     panels = figure.subplots(-(-n_panels // n_columns), n_columns, squeeze=False, **grid).ravel()
     for spare in panels[n_panels:]:
         spare.remove()
@@ -93,6 +95,8 @@ def _in_place_of(axes: Any) -> SubFigure:
     if (cell := axes.get_subplotspec()) is None:
         raise InputError("This plot has several panels, so ax must be a subplot or a figure.")
     part: SubFigure = axes.figure.add_subfigure(cell, facecolor="none")
+    if cell.get_topmost_subplotspec() is not cell:  # or it takes its grid for the whole figure
+        part.bbox_relative.set_points(axes.get_position(original=True).get_points())
     axes.remove()
     return part
 
