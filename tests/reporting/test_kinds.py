@@ -106,6 +106,8 @@ def test_plots_share_the_users_figure():
     assert (title.get_text(), title.get_fontsize() > 16) == ("rain", True)
     with pytest.raises(tb.InputError, match="one Matplotlib Axes"):
         tb.plot.survival(model, ax=[one, other])
+    with pytest.raises(tb.InputError, match="in no figure"):
+        tb.plot.survival(model, ax=several)
 
 
 def test_a_retention_page_ranks_rows_that_have_no_lifetimes(rng, page_and_figures):

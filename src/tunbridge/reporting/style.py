@@ -76,6 +76,8 @@ def laid_out(
             f"ax must be one Matplotlib Axes, SubFigure or Figure; got {type(ax).__name__}. A plot "
             "of several panels divides it."
         )
+    if isinstance(ax, Axes) and ax.figure is None:
+        raise InputError("ax is in no figure. A plot of several panels replaces the Axes given it.")
     if isinstance(ax, Axes) and n_panels == 1:
         for text in ax.findobj(Text):  # made before our style applied
             text.set_parse_math(text.get_parse_math() and bool(text.get_text()))
