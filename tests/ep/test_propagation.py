@@ -151,10 +151,17 @@ def test_a_game_is_a_list_of_teams(game):
         tb.ep.Ratings().fit([game])
 
 
-def test_a_team_may_be_a_series():
+@pytest.mark.parametrize("kind", [pd.Series, pd.array, frozenset, iter])
+def test_a_team_may_be_any_collection(kind):
     teams = [["ann", "bo"], ["cy"]]
-    found = tb.ep.Ratings().update(list(map(pd.Series, teams)))
+    found = tb.ep.Ratings().update(list(map(kind, teams)))
     assert found.skills_ == tb.ep.Ratings().update(teams).skills_
+
+
+@pytest.mark.parametrize("team", [{"ann": 0.5}, [["ann"]]])
+def test_a_team_holds_only_names(team):
+    with pytest.raises(tb.InputError, match="A team is a name, or a list of names"):
+        tb.ep.Ratings().update([team, "bo"])
 
 
 def test_no_chance_of_a_draw_is_negative():

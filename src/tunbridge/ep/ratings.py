@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_hashable, is_list_like
 from scipy.special import ndtr, ndtri
 from sklearn.base import BaseEstimator, clone
 
@@ -17,8 +18,6 @@ from tunbridge.runtime.errors import InputError, quoted
 from tunbridge.runtime.kernel import Floats
 from tunbridge.runtime.settings import finite, non_negative, positive
 from tunbridge.runtime.threads import single_threaded_blas
-
-_SQUADS = list, tuple, set, np.ndarray, pd.Series, pd.Index
 
 
 class Rating(NamedTuple):
@@ -198,7 +197,10 @@ class Ratings(BaseEstimator):
 def _game(teams: Any, ranks: Sequence[float] | None = None) -> _Game:
     if isinstance(teams, str | set | frozenset | Mapping) or not isinstance(teams, Iterable):
         raise InputError(f"The teams of a game come in a list, which has an order; got {teams!r}.")
-    sides = [list(team) if isinstance(team, _SQUADS) else [team] for team in teams]
+    sides = [
+        list(team) if is_list_like(team) and not isinstance(team, dict) else [team]
+        for team in teams
+    ]
     if len(sides) < 2 or not all(sides):
         raise InputError("A game needs a list of two teams or more, each with a player.")
     drawn = [False] * (len(sides) - 1)
@@ -213,6 +215,8 @@ def _game(teams: Any, ranks: Sequence[float] | None = None) -> _Game:
         ranked = sorted(zip(places.tolist(), sides, strict=True), key=itemgetter(0))
         sides, drawn = [side for _, side in ranked], [a[0] == b[0] for a, b in pairwise(ranked)]
     players = [player for side in sides for player in side]
+    if not all(map(is_hashable, players)):
+        raise InputError(f"A team is a name, or a list of names; got {quoted(players, 12)}.")
     if len(set(players)) < len(players) or any(map(pd.isna, players)):
         raise InputError(f"Each player needs a name, and can play once; got {quoted(players, 12)}.")
     return _Game(players, list(map(len, sides)), drawn)
