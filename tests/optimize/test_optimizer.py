@@ -214,6 +214,9 @@ def test_predict_takes_any_frame_and_one_setting():
     for frame in (study.trials, pl.DataFrame(asked)):
         assert_allclose(study.predict(frame), expected)
     assert_allclose(study.predict(asked[0]), expected[:, :1])
+    for wrong in (study.best, 0.5, None):
+        with pytest.raises(tb.InputError, match="params must be a dictionary"):
+            study.predict(wrong)
 
 
 def test_a_series_of_derivatives_goes_by_name():

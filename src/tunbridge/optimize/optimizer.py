@@ -264,7 +264,8 @@ class Optimizer(BaseEstimator):
         if (frame := nw.from_native(trials, eager_only=True, pass_through=True)) is not trials:
             rows = frame.iter_rows(named=True)
             trials = [{name: row[name] for name in row if name in self.space} for row in rows]
-        trials = [trials] if isinstance(trials, Mapping) else trials
+        if isinstance(trials, Mapping) or not pd.api.types.is_list_like(trials):
+            trials = [trials]
         points = self._space.to_unit([self._space.checked(params) for params in trials])
         model, sign = self._objective(), self._history.sign
         means, spreads, _ = model.at(points)
