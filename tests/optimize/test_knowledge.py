@@ -102,3 +102,10 @@ def test_it_beats_equal_allocation_and_greedy_choice(model, budget, runs):
 def test_bad_beliefs_are_named(arguments, message):
     with pytest.raises(tb.InputError, match=message):
         KG(*arguments)
+
+
+def test_a_root_keeps_each_variance_at_its_own_scale():
+    vague = np.array([[1e14, 0, 0], [0, 0.01, 0.009], [0, 0.009, 0.01]])
+    root = semidefinite_root(vague)
+    assert_allclose(root @ root.T, vague)
+    assert abs(semidefinite_root(np.array([[1e-30, 1e-16], [1e-16, 1e-30]]))).max() < 1e-14

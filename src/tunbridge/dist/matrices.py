@@ -36,9 +36,14 @@ def cholesky(matrix: Array) -> Array:
 
 def semidefinite_root(covariance: Floats) -> Floats:
     """A square R for which R @ R.T is the matrix, which may be singular."""
-    factor, order, rank, _ = dpstrf(covariance, lower=True)
+    # LAPACK's own tolerance would drop the small variances that lie beside a vast one.
+    factor, order, rank, _ = dpstrf(covariance, tol=0.0, lower=True)
     factor[:, rank:] = 0.0
-    return np.tril(factor)[np.argsort(order)]
+    root = np.tril(factor)[np.argsort(order)]
+    # A pivot that is only rounding can inflate the rows after it.
+    found, wanted = np.einsum("ij,ij->i", root, root), np.diag(covariance).clip(0)
+    root *= np.sqrt(np.divide(wanted, found, out=np.ones(len(root)), where=found > wanted))[:, None]
+    return root
 
 
 def _solve_columns(tril: Array, columns: Array) -> Array:
