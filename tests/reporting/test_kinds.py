@@ -137,3 +137,11 @@ def test_several_panels_beside_a_colour_bar(is_nested):
     tb.plot.survival(tb.BetaLogistic.from_cohort([100, 80, 70, 63]), ax=axes)
     figure.draw_without_rendering()
     assert bar.ax.bbox.x1 < figure.subfigs[0].axes[0].bbox.x0
+
+
+@pytest.mark.parametrize("is_ours", [False, True])
+def test_a_panel_takes_a_log_scale_afterwards(is_ours):
+    model = tb.BetaLogistic.from_cohort([100, 80, 70, 63])
+    figure = tb.plot.survival(model, ax=None if is_ours else Figure().subplots())
+    figure.axes[0].set(yscale="log", ylim=(1e-3, 1))
+    assert all(text.get_parse_math() for text in figure.axes[0].get_yticklabels())

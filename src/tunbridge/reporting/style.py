@@ -83,7 +83,7 @@ def laid_out(
             text.set_parse_math(text.get_parse_math() and bool(text.get_text()))
         return ax, [ax]
     figure = Picture(size) if ax is None else _in_place_of(ax) if isinstance(ax, Axes) else ax
-    root = whole(figure)
+    root = _root(figure)
     # Only this layout makes room for legends, but it fails on a colour bar that was made before it.
     if root.get_layout_engine() is None and "<colorbar>" not in map(Axes.get_label, root.axes):
         root.set_layout_engine("constrained")
@@ -103,14 +103,18 @@ def _in_place_of(axes: Any) -> SubFigure:
     return part
 
 
+def _root(place: Any) -> Figure:
+    return place if isinstance(place, Figure) else _root(place.figure)
+
+
 def whole(place: Any) -> Figure:
-    """The figure that can be saved. The user's axes read formulas again, but for our labels."""
-    if isinstance(place, Axes):
-        axes = place.xaxis, place.yaxis  # their spare ticks are no children, but may yet show
-        spare = [tick for axis in axes for tick in (*axis.majorTicks, *axis.minorTicks)]
-        for text in (text for part in (place, *spare) for text in part.findobj(Text)):
+    """The figure that can be saved. The plot's axes read formulas again, but for our labels."""
+    for axes in [place] if isinstance(place, Axes) else place.axes:
+        both = axes.xaxis, axes.yaxis  # their spare ticks are no children, but may yet show
+        spare = [tick for axis in both for tick in (*axis.majorTicks, *axis.minorTicks)]
+        for text in (text for part in (axes, *spare) for text in part.findobj(Text)):
             text.set_parse_math(text.get_parse_math() or "$" not in text.get_text())
-    return place if isinstance(place, Figure) else whole(place.figure)
+    return _root(place)
 
 
 def colours(count: int) -> list[str]:
