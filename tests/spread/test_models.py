@@ -334,3 +334,13 @@ def test_models_that_gather_keep_shuffled_rows_beside_their_targets(model, tied)
     expected = model.score(tied[["x"]], tied.y)
     assert expected > 0.8
     assert_allclose([model.score(frame[["x"]], frame.y) for _ in range(3)], expected)
+
+
+@pytest.mark.parametrize("known_sizes", [True, False])
+def test_a_stack_with_empty_partitions(known_sizes, chain):
+    stack, keep = chain.reshape(30, 200, 1), np.arange(30) // 5 % 2 == 1
+    spread = da.from_array(stack, (5, 200, 1))[da.from_array(keep, 5)]
+    spread = spread.compute_chunk_sizes() if known_sizes else spread
+    expected, found = (tb.HMM(2).fit(own) for own in (stack[keep], spread))
+    assert_array_equal(found.predict(spread).compute(), expected.predict(stack[keep]))
+    assert_allclose(found.smooth(spread).compute(), expected.smooth(stack[keep]), atol=1e-8)

@@ -133,7 +133,9 @@ def whole_sequences(X: Any, lengths: Any) -> tuple[Partitions, list[Any]]:
     """Partitions that split no sequence, and the `lengths` of each."""
     pieces = partitions_of(X)
     if getattr(X, "ndim", 0) == 3 and lengths is None:
-        return pieces, [None] * len(pieces)
+        sizes = X.chunks[0] if np.isfinite(X.shape[0]) else pieces.each(length_of)
+        filled = np.flatnonzero(sizes).tolist() or [0]  # an empty one's answer has no steps
+        return pieces.only(filled), [None] * len(filled)
     bounds = bounds_in(pieces)
     if lengths is None:
         return recut(pieces, bounds, bounds[[0, -1]]), [None]
