@@ -204,3 +204,13 @@ def test_dates_in_another_order_than_trainings_are_refused():
 def test_a_column_that_was_empty_is_not_needed():
     model = fitted([None] * 4)
     assert model.score_samples({"other": 0}) == model.score_samples({"other": 0, "x": "text"})
+
+
+@pytest.mark.parametrize("usual", [1.0, np.nan])
+def test_a_rare_value_in_a_long_bernoulli_column(usual):
+    values = np.full(5000, usual)
+    values[[1, 2]] = 1, 2
+    assert list(fitted(values, columns={"x": "bernoulli"}).levels_["x"]) == [1, 2]
+    values[4] = 0
+    with pytest.raises(tb.InputError, match="Bernoulli but holds 0"):
+        fitted(values, columns={"x": "bernoulli"})

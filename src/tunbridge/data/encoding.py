@@ -35,14 +35,17 @@ def learn(
     known = {} if earlier is None else earlier.few_values | earlier.levels
     texts = {j: Texts(source, j) for j in schema.columns_of(Kind.TEXT).tolist()}
     levels = {j: tuple(sorted({*known.get(j, ()), *text.words})) for j, text in texts.items()}
+    found: dict[int, list[Any]] = {}
     for j in schema.columns_of(*Form.CODES.value).tolist():
-        found = _two_values(source, schema, j) or likely_labels(source.cells(j))
-        levels[j] = extended(schema, j, known.get(j, ()), found)
+        found[j] = _two_values(source, schema, j) or likely_labels(source.cells(j))
+        levels[j] = extended(schema, j, known.get(j, ()), found[j])
 
     while True:  # levels taken from a sample need one more pass when the sample missed some
         schema = replace(schema, levels=levels)
         table, unseen = _encoded(source, schema, texts)
-        levels = levels | {j: extended(schema, j, levels[j], new) for j, new in unseen.items()}
+        # From the labels, since a Bernoulli column's levels may be a 0 and 1 that it never held.
+        found |= {j: [*found[j], *new] for j, new in unseen.items()}
+        levels = levels | {j: extended(schema, j, known.get(j, ()), found[j]) for j in unseen}
         if levels == schema.levels:
             return table
         del table  # before the next pass makes another
