@@ -82,3 +82,15 @@ def test_other_methods_gather_the_rows(rng):
     assert estimand.evaluate(cut(frame, [99])).equals(estimand.evaluate(frame))
     confidence = tb.BayesianNetwork().edge_confidence
     assert confidence(cut(frame, [99]), 3).equals(confidence(frame, 3))
+
+
+@pytest.mark.parametrize("n_partitions", [1, 3])
+def test_the_limit_on_categories(n_partitions, monkeypatch):
+    monkeypatch.setattr("tunbridge.data.levels.MOST_LEVELS", 250)
+    monkeypatch.setattr("tunbridge.networks.spread.ROWS_TO_INFER", 10)
+    frame = pd.DataFrame({"town": [f"t{i}" for i in range(251)]})
+    network = tb.BayesianNetwork([], columns={"town": "categorical"})
+    network.fit(dd.from_pandas(frame[1:], npartitions=n_partitions))
+    assert len(network.states_["town"]) == 250
+    with pytest.raises(tb.InputError, match="'town' has over 250 categories"):
+        network.fit(dd.from_pandas(frame, npartitions=n_partitions))

@@ -40,6 +40,12 @@ def in_order(labels: Iterable[Any]) -> tuple[Any, ...]:
     return tuple(sorted(labels, key=lambda v: (0, v) if isinstance(v, Real) else (1, str(v))))
 
 
+def levels_of(name: Any, labels: set[Any]) -> tuple[Any, ...]:
+    if len(labels) > MOST_LEVELS:
+        raise InputError(f"Column {name!r} has over {MOST_LEVELS:,} categories. Ignore the column.")
+    return in_order(labels)
+
+
 def _key(label: Any) -> Any:
     """What spellings of one label share: 2, 2.0 and "2"; "Yes" and "yes"; True and "true"."""
     if isinstance(label, Real):
@@ -74,9 +80,7 @@ def extended(
 ) -> tuple[Any, ...]:
     """`known` levels together with the labels `found` that are not spellings of them."""
     name, index = schema.name(column), LevelIndex(known)
-    levels = in_order({*known, *(label for label in found if index.code(label) == _UNSEEN)})
-    if len(levels) > MOST_LEVELS:
-        raise InputError(f"Column {name!r} has over {MOST_LEVELS:,} categories. Ignore the column.")
+    levels = levels_of(name, {*known, *(label for label in found if index.code(label) == _UNSEEN)})
     if any(isinstance(level, float) and np.isinf(level) for level in levels):
         raise InputError(f"Column {name!r} holds inf, which is not a category.")
     if schema.kinds[column] == Kind.BERNOULLI:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from tunbridge.data.encoding import find_columns, learn
 from tunbridge.data.kinds import ColumnKinds, holds_dates, infer_schema
-from tunbridge.data.levels import as_coded, in_order
+from tunbridge.data.levels import as_coded, levels_of
 from tunbridge.data.numbers import gather
 from tunbridge.data.schema import Form, Kind, Schema
 from tunbridge.data.source import Coded, Source
@@ -93,7 +93,8 @@ def with_states_in(
     for variable, place in enumerate(places_of(variables, source)):
         if place is not None and states[variable] and variables.names[variable] not in closed:
             new = _codes(variables, variable, source.cells(place))[1]
-            states[variable] = in_order({*states[variable], *new}) if new else states[variable]
+            if new:
+                states[variable] = levels_of(variables.names[variable], {*states[variable], *new})
             is_numeric = all(isinstance(state, Real) for state in states[variable])
             if (
                 new

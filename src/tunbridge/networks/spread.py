@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tunbridge.data import pieces as in_pieces
-from tunbridge.data.levels import in_order
+from tunbridge.data.levels import levels_of
 from tunbridge.data.source import Coded, Source, read
 from tunbridge.data.spread import ROWS_TO_INFER, naming
 from tunbridge.densities.spread import Piece
@@ -52,8 +52,8 @@ def with_all_states(
             return source and with_states_in(source, variables, closed, labelled).states
 
     def united(first: Any, second: Any) -> Any:
-        pairs = zip(first, second, strict=True)
-        return tuple(a if set(b) <= set(a) else in_order({*a, *b}) for a, b in pairs)
+        each = zip(variables.names, first, second, strict=True)
+        return tuple(a if set(b) <= set(a) else levels_of(name, {*a, *b}) for name, a, b in each)
 
     return Variables(variables.names, pieces.fold(states_in, united, range(len(pieces))))
 
