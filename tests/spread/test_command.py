@@ -1,6 +1,7 @@
 """A file in chunks gives the result of the file read whole."""
 
 import gzip
+import io
 import json
 
 import pandas as pd
@@ -103,3 +104,16 @@ def test_a_fault_deep_in_the_file_is_placed(
     in_chunks()
     assert main(["classify", str(tmp_path / "t.csv"), "--target", "kind"]) == 2
     assert message in capsys.readouterr().err
+
+
+def test_keys_that_some_chunks_lack_or_respell(frame, tmp_path, capsys, in_chunks):
+    file, results = tmp_path / "t.jsonl", []
+    parts = frame[:900].drop(columns="note"), frame[900:].rename(columns={"mass": "Mass"})
+    file.write_text("".join(own.to_json(orient="records", lines=True) for own in parts))
+    for model in (tmp_path / "whole.tb", tmp_path / "streamed.tb"):
+        run(capsys, "classify", file, "--target", "kind", "--save", model)
+        predicted = run(capsys, "predict", tmp_path / "whole.tb", file, "--keep", "note,mass")
+        results.append((predicted, tb.load(model)))
+        in_chunks()
+    pd.testing.assert_frame_equal(*(pd.read_csv(io.StringIO(own[0])) for own in results))
+    assert_allclose(*(own[1].predict_proba(frame) for own in results), atol=1e-9)

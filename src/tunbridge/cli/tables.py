@@ -12,9 +12,9 @@ import pandas as pd
 
 from tunbridge.data.cells import FileCells
 from tunbridge.data.chunks import can_be_chunked, chunks_of, is_large
-from tunbridge.data.files import read_cells
+from tunbridge.data.files import RECORDS, format_of, read_cells
 from tunbridge.data.levels import LevelIndex
-from tunbridge.data.spelling import tidy
+from tunbridge.data.spelling import folded, tidy
 from tunbridge.runtime.errors import DataNotice, InputError, warn
 from tunbridge.runtime.partitions import DaskPartitions, LocalPartitions, Partitions
 
@@ -50,7 +50,24 @@ def opened(file: Path, sheet: str | None, scheduler: str | None) -> Iterator["Fi
             return
         with chunks_of(file) as chunks:
             pieces = DaskPartitions([]).given(chunks).map(lambda chunk: chunk()) if client else None
-            yield FileTable(None, pieces or LocalPartitions(chunks))
+            cells = pieces or LocalPartitions(chunks)
+            yield FileTable(None, _with_all_keys(cells) if format_of(file) == RECORDS else cells)
+
+
+def _with_all_keys(chunks: Partitions) -> Partitions:
+    """A chunk of records may lack a key, or spell it in its own way."""
+    counts = pd.DataFrame(chunks.each(lambda cells: cells.frame.count().to_dict()))
+    usual = {name: name for name in counts}
+    for _, spellings in counts.T.groupby(folded):
+        if spellings.count().max() == 1:  # or some record fills two of them
+            usual |= dict.fromkeys(spellings.index, spellings.sum(axis=1).idxmax())
+    names = list(dict.fromkeys(usual.values()))
+
+    def alike(cells: FileCells) -> FileCells:
+        frame = cells.frame.rename(columns=usual).reindex(columns=names).astype(object)
+        return replace(cells, frame=frame, native_numbers=[usual[n] for n in cells.native_numbers])
+
+    return chunks.map(alike)
 
 
 class FileTable:
