@@ -117,3 +117,24 @@ def test_keys_that_some_chunks_lack_or_respell(frame, tmp_path, capsys, in_chunk
         in_chunks()
     pd.testing.assert_frame_equal(*(pd.read_csv(io.StringIO(own[0])) for own in results))
     assert_allclose(*(own[1].predict_proba(frame) for own in results), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("column", "rare"), [("kind", "other"), ("kind", "0.5"), ("zone", "007"), ("fraud", "yes")]
+)
+def test_one_rare_cell_settles_a_column(
+    column, rare, frame, tmp_path, capsys, in_chunks, monkeypatch
+):
+    monkeypatch.setattr("tunbridge.cli.tables._SAMPLE_ROWS", 100)
+    frame = frame.assign(kind=frame.kind.map({"Adelie": "0", "Gentoo": "1"}), fraud="no")
+    frame["zone"] = (frame.index % 3 + 10).astype(str)
+    frame.loc[1000, column] = rare
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    options, models = ("--target", "fraud" if column == "fraud" else "kind"), []
+    for _ in range(2):
+        run(capsys, "classify", tmp_path / "t.csv", *options, "--save", tmp_path / "m.tb")
+        models.append(tb.load(tmp_path / "m.tb"))
+        in_chunks()
+    assert models[0].classes_.tolist() == models[1].classes_.tolist()
+    assert models[0].columns_ == models[1].columns_
+    assert_allclose(*(own.predict_proba(frame) for own in models), atol=1e-9)

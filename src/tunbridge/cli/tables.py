@@ -16,10 +16,11 @@ from tunbridge.data.files import RECORDS, format_of, read_cells
 from tunbridge.data.levels import LevelIndex
 from tunbridge.data.spelling import folded, tidy
 from tunbridge.runtime.errors import DataNotice, InputError, warn
+from tunbridge.runtime.kernel import Longs
 from tunbridge.runtime.partitions import DaskPartitions, LocalPartitions, Partitions
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 100_000, 3_000_000
-_MOST_RESPELLED = 10_000
+_MOST_RESPELLED, _FEW_VALUES = 10_000, 100
 
 
 @contextlib.contextmanager
@@ -76,7 +77,7 @@ class FileTable:
 
     @property
     def cells(self) -> FileCells:
-        """All of them, or else evenly spaced rows."""
+        """All of them, or else a sample that shows every value of the columns that have few."""
         return self._whole or self._survey[0]
 
     @property
@@ -88,14 +89,18 @@ class FileTable:
         assert self.chunks is not None
         n_chunks = len(self.chunks)
 
-        def look(cells: FileCells) -> tuple[FileCells, int]:
+        def look(cells: FileCells) -> tuple[FileCells, pd.DataFrame, int]:
             count, width = cells.frame.shape
             share = max(min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(width, 1)) // n_chunks, 1)
             rows = np.sort(np.random.default_rng(0).permutation(count)[:share])
-            return replace(cells, frame=cells.frame.iloc[rows]), count
+            rare = cells.frame.iloc[_first_of_each_value(cells.frame, rows)[:share]]
+            return replace(cells, frame=cells.frame.iloc[rows]), rare, count
 
-        samples, counts = zip(*self.chunks.each(look), strict=True)
-        sample = replace(samples[0], frame=pd.concat([own.frame for own in samples]))
+        samples, rare, counts = zip(*self.chunks.each(look), strict=True)
+        frame = pd.concat([*(own.frame for own in samples), *rare])
+        drawn = np.arange(len(frame) - sum(map(len, rare)))
+        frame = frame.iloc[np.append(drawn, _first_of_each_value(frame, drawn))]
+        sample = replace(samples[0], frame=frame.sort_index(kind="stable"))
         if not sum(counts):
             raise InputError("The file has no rows of data.")
         if len(sample.frame) < sum(counts):
@@ -132,6 +137,20 @@ class FileTable:
             None if target is None else both.map(lambda own: own[1]),
             None if group is None else both.map(lambda own: own[0][group]),
         )
+
+
+def _first_of_each_value(frame: pd.DataFrame, drawn: Longs) -> Longs:
+    """Rows for the values that those `drawn` lack. One `other` among codes makes them all text."""
+    found = np.zeros(len(frame), bool)
+    for name in frame:
+        with contextlib.suppress(TypeError, NotImplementedError):  # lists and records
+            if frame[name].iloc[: 10 * _FEW_VALUES].nunique() > _FEW_VALUES:
+                continue  # spares a look at the rest of most columns
+            codes, values = pd.factorize(frame[name])
+            if len(values) <= _FEW_VALUES:
+                for code in np.setdiff1d(codes, codes[drawn]):
+                    found[np.argmax(codes == code)] = True
+    return np.flatnonzero(found)
 
 
 def _is_text(column: pd.Series) -> bool:
