@@ -344,3 +344,19 @@ def test_a_stack_with_empty_partitions(known_sizes, chain):
     expected, found = (tb.HMM(2).fit(own) for own in (stack[keep], spread))
     assert_array_equal(found.predict(spread).compute(), expected.predict(stack[keep]))
     assert_allclose(found.smooth(spread).compute(), expected.smooth(stack[keep]), atol=1e-8)
+
+
+def test_a_frame_that_dask_sorted_beside_classes_that_it_did_not(rows, rng):
+    X = pd.DataFrame(rows[0], rng.permutation(9000), list("abcd"))
+    y = pd.Series(rows[1], X.index)
+    model = tb.NaiveBayes().fit(dd.from_pandas(X, npartitions=3, sort=False), y)
+    assert_allclose(model.predict_proba(X), tb.NaiveBayes().fit(X, y).predict_proba(X), atol=1e-9)
+    network, resorted = tb.BayesianNetwork([("a", "b")]), dd.from_pandas(X, npartitions=3)
+    for call in (
+        model.fit,
+        model.score,
+        tb.HMM().fit,
+        lambda X, y: network.fit(X, sample_weight=y),
+    ):
+        with pytest.raises(tb.InputError, match=r"different orders.*sort=False"):
+            call(resorted, y)

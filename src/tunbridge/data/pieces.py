@@ -60,6 +60,14 @@ def collected(X: Any) -> Any:
     return joined(*partitions_of(X).each(lambda piece: piece)) if is_spread(X) else X
 
 
+def row_labels(X: Any) -> pd.Index | None:
+    """Of all the partitions, if they are pandas objects."""
+    first, *rest = partitions_of(X).each(
+        lambda piece: piece.index if isinstance(piece, pd.DataFrame | pd.Series) else None
+    )
+    return None if first is None else first.append(rest)
+
+
 def length_of(piece: Any) -> int:
     return int(piece.shape[0] if hasattr(piece, "shape") else len(piece))
 

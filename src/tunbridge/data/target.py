@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tunbridge.data.levels import in_order
-from tunbridge.data.pieces import collected
+from tunbridge.data.pieces import collected, is_spread, row_labels
 from tunbridge.runtime.errors import InputError, quoted, warn
 from tunbridge.runtime.kernel import Floats, Ints
 
@@ -23,6 +23,8 @@ def require_one_order(X: Any, **others: Any) -> None:
     for name, other in others.items():
         if isinstance(other, pd.Series | pd.DataFrame) and _is_reordered(X, other.index):
             by_label = "take .loc[X.index] of" if other.index.is_unique else "sort X and"
+            if is_spread(X):
+                by_label = "pass sort=False to Dask's from_pandas, or sort X and"
             raise InputError(
                 f"X and {name} have the same row labels in different orders. To pair them by "
                 f"label, {by_label} {name}. If they are in step, and one only had its index "
@@ -31,7 +33,7 @@ def require_one_order(X: Any, **others: Any) -> None:
 
 
 def _is_reordered(X: Any, theirs: pd.Index) -> bool:
-    ours = getattr(X, "index", None)
+    ours = row_labels(X) if is_spread(X) else getattr(X, "index", None)
     if not isinstance(ours, pd.Index) or len(ours) != len(theirs) or ours.equals(theirs):
         return False
     for whole, other in (ours, theirs), (theirs, ours):  # a few labels show a split and a reset

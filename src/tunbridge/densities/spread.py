@@ -15,7 +15,7 @@ from tunbridge.data.source import Source, read
 from tunbridge.data.spread import Census, SpreadTable, covering, naming, without_numberings
 from tunbridge.data.stacking import stacked
 from tunbridge.data.table import Table
-from tunbridge.data.target import read_classes, united
+from tunbridge.data.target import read_classes, require_one_order, united
 from tunbridge.densities.training import Training, weighted_rows
 from tunbridge.dist.membership import checked_weights
 from tunbridge.runtime.errors import InputError
@@ -80,6 +80,7 @@ class Counted(NamedTuple):
 
 def weighted_pieces(census: Census, y: Any, sample_weight: Any) -> tuple[Partitions, Counted]:
     """`y` is None for rows without classes."""
+    require_one_order(census.pieces, y=y, sample_weight=sample_weight)
     columns = (
         beside(census.pieces, census.bounds, own, name)
         for name, own in (("y", y), ("sample_weight", sample_weight))

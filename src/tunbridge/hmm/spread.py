@@ -23,6 +23,7 @@ from tunbridge.data.sequences import Sequences, bounds_of
 from tunbridge.data.source import Source, read
 from tunbridge.data.spread import ROWS_TO_INFER, SpreadTable, covering, naming
 from tunbridge.data.table import Table
+from tunbridge.data.target import require_one_order
 from tunbridge.densities.family import Family
 from tunbridge.densities.training import Training
 from tunbridge.dist.membership import checked_weights
@@ -89,6 +90,7 @@ class SpreadObserved(Observed):
             states, known = design.states_in(distinct, _outline(bounds_of([len(distinct)])))
             numbered = cells.map(partial(_numbered, distinct, known))
         else:
+            require_one_order(table.pieces.map(lambda own: own[0]), y=y)
             states, known = design.states_in(y, _outline(bounds))
             numbered = beside(table.pieces, table.bounds, known, "y")
         if known is None:

@@ -185,6 +185,7 @@ class Fitting:
                 "BayesianNetwork(sampled.edges_) to all the rows."
             )
         census = Census.of(X)
+        require_one_order(census.pieces, interventions=interventions, sample_weight=sample_weight)
         columns = (
             beside(census.pieces, census.bounds, own, name)
             for name, own in (("interventions", interventions), ("sample_weight", sample_weight))
