@@ -42,6 +42,15 @@ def test_it_proposes_near_the_optimum(run):
     assert "&lt;b&gt;" in page or "<b>" not in page
 
 
+@pytest.mark.parametrize("n_runs", [3, 24])
+def test_the_order_of_the_columns_does_not_matter(run, n_runs):
+    past, found = pd.read_csv("t.csv")[["heat", "base", "result"]][:n_runs], []
+    for frame in (past, past.iloc[:, ::-1]):
+        frame.to_csv("s.csv", index=False)
+        found.append(json.loads(run("suggest s.csv --maximize result --count 3 --json").out))
+    assert found[0]["suggestions"] == found[1]["suggestions"]
+
+
 def test_given_ranges_and_choices_hold(run):
     Path("s.csv").write_text(Path("t.csv").read_text().replace(",", ";").replace(".", ","))
     options = "--minimize result --range heat=30:50:int --choice base==a,<b>,c --json"

@@ -68,6 +68,7 @@ def suggest(
     from tunbridge.cli.predictions import as_csv
     from tunbridge.data.files import read_cells
     from tunbridge.data.numbers import numbers_of
+    from tunbridge.data.spelling import folded
 
     if (minimize is None) == (maximize is None):
         raise InputError("Name the column of results with one of --minimize and --maximize.")
@@ -89,7 +90,8 @@ def suggest(
         values = numbers_of(frame[[target]])[:, 0]
     space = experiments.space_of(frame.drop(columns=[target, *unused]), given)
 
-    study = tb.Optimizer(space, direction, random_state=seed)
+    by_name = {name: space[name] for name in sorted(space, key=lambda name: folded(str(name)))}
+    study = tb.Optimizer(by_name, direction, random_state=seed)  # whatever the columns' order
     columns = [experiments.settings_of(frame[name], own) for name, own in space.items()]
     rows = zip(frame.index, values, failed, *columns, strict=True)
     running = []
@@ -105,7 +107,7 @@ def suggest(
     if running:
         warn(DataNotice(f"{len(running):,} with a blank result are taken to be still running."))
     study.pending_, study.n_asked_ = tuple(running), len(frame)
-    proposals = study.ask(count)
+    proposals = [{name: params[name] for name in space} for params in study.ask(count)]
 
     save_model(study, save, "study")
     if report and not study.trials_:
