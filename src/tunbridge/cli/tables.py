@@ -12,9 +12,9 @@ import pandas as pd
 
 from tunbridge.data.cells import FileCells
 from tunbridge.data.chunks import can_be_chunked, chunks_of, is_large
-from tunbridge.data.files import RECORDS, format_of, read_cells
+from tunbridge.data.files import RECORDS, format_of, read_cells, twin_keys
 from tunbridge.data.levels import LevelIndex
-from tunbridge.data.spelling import folded, tidy
+from tunbridge.data.spelling import tidy
 from tunbridge.runtime.errors import DataNotice, InputError, warn
 from tunbridge.runtime.kernel import Longs
 from tunbridge.runtime.partitions import DaskPartitions, LocalPartitions, Partitions
@@ -59,9 +59,8 @@ def _with_all_keys(chunks: Partitions) -> Partitions:
     """A chunk of records may lack a key, or spell it in its own way."""
     counts = pd.DataFrame(chunks.each(lambda cells: cells.frame.count().to_dict()))
     usual = {name: name for name in counts}
-    for _, spellings in counts.T.groupby(folded):
-        if spellings.count().max() == 1:  # or some record fills two of them
-            usual |= dict.fromkeys(spellings.index, spellings.sum(axis=1).idxmax())
+    for name, others in twin_keys(counts, pd.DataFrame.sum).items():
+        usual |= dict.fromkeys(others, name)
     names = list(dict.fromkeys(usual.values()))
 
     def alike(cells: FileCells) -> FileCells:

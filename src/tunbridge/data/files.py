@@ -7,7 +7,7 @@ import os
 import re
 import zipfile
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -154,19 +154,29 @@ def read_records(text: str) -> FileCells:
     return FileCells(frame, native_numbers=native)
 
 
-def _with_one_spelling(frame: pd.DataFrame) -> pd.DataFrame:
-    """Keys that differ only in case or spacing are one column, if no record fills two of them."""
-    spellings = defaultdict(list)
+def twin_keys(
+    frame: pd.DataFrame, uses: Callable[[pd.DataFrame], pd.Series]
+) -> dict[str, list[str]]:
+    """Keys that differ only in case or spacing are one column, if no row fills two of them.
+
+    For the one with the most `uses`, this gives the others.
+    """
+    spellings, twins = defaultdict(list), {}
     for name in frame:
         spellings[folded(name)].append(name)
     for names in spellings.values():
         if len(names) > 1 and frame[names].count(axis=1).max() == 1:
-            usual = frame[names].count().idxmax()
-            names.remove(usual)
-            for name in names:
-                filled = frame.pop(name).dropna()
-                frame.loc[filled.index, usual] = filled
-            warn(DataNotice(f"Read the keys {quoted(names)} as {usual!r}."))
+            usual = uses(frame[names]).idxmax()
+            twins[usual] = [name for name in names if name != usual]
+    return twins
+
+
+def _with_one_spelling(frame: pd.DataFrame) -> pd.DataFrame:
+    for usual, others in twin_keys(frame, pd.DataFrame.count).items():
+        for name in others:
+            filled = frame.pop(name).dropna()
+            frame.loc[filled.index, usual] = filled
+        warn(DataNotice(f"Read the keys {quoted(others)} as {usual!r}."))
     return frame
 
 
