@@ -20,8 +20,12 @@ class _MissingLabel(InputError):
 
 def require_one_order(X: Any, **others: Any) -> None:
     """Rows are paired by position, which is in doubt where their pandas labels say otherwise."""
-    for name, other in others.items():
-        if isinstance(other, pd.Series | pd.DataFrame) and _is_reordered(X, other.index):
+    labelled = {n: own for n, own in others.items() if isinstance(own, pd.Series | pd.DataFrame)}
+    if not labelled:
+        return
+    ours = row_labels(X) if is_spread(X) else getattr(X, "index", None)
+    for name, other in labelled.items():
+        if _is_reordered(ours, other.index):
             by_label = "take .loc[X.index] of" if other.index.is_unique else "sort X and"
             if is_spread(X):
                 by_label = "pass sort=False to Dask's from_pandas, or sort X and"
@@ -32,8 +36,7 @@ def require_one_order(X: Any, **others: Any) -> None:
             )
 
 
-def _is_reordered(X: Any, theirs: pd.Index) -> bool:
-    ours = row_labels(X) if is_spread(X) else getattr(X, "index", None)
+def _is_reordered(ours: Any, theirs: pd.Index) -> bool:
     if not isinstance(ours, pd.Index) or len(ours) != len(theirs) or ours.equals(theirs):
         return False
     for whole, other in (ours, theirs), (theirs, ours):  # a few labels show a split and a reset

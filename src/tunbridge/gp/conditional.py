@@ -82,7 +82,7 @@ class Conditional:
         return np.append(traces, noises @ (weights**2 - np.diag(inverse))) / 2, information
 
     def _blocks(self, rows: Floats) -> list[slice]:
-        depth = 1 if self.seen.gradients is None else rows.shape[1] ** 2
+        depth = 1 if self.seen.gradients is None else rows.shape[1]
         return row_blocks(len(rows), len(self.seen.y) * depth)
 
     def covariances(self, rows: Floats) -> Floats:

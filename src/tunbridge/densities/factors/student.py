@@ -130,7 +130,8 @@ class Students(Factor):
     def _measured(self, values: Floats, chosen: slice) -> tuple[Floats, Floats, Ints]:
         """Over the observed cells: squared distances, the normals' log peaks, and their number."""
         gaps = np.isnan(values)
-        origins = np.where(gaps[:1] if (gaps == gaps[:1]).all() else gaps, np.nan, 0.0)
+        alike = not gaps.any() or (gaps == gaps[0]).all()
+        origins = np.where(gaps[:1] if alike else gaps, np.nan, 0.0)
         heights, peaks = (np.zeros((len(self.df[chosen]), len(x))) for x in (values, origins))
         self.normals.add_scores(values, chosen, heights)
         self._centred.add_scores(origins, chosen, peaks)
