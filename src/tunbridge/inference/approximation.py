@@ -14,7 +14,6 @@ from tunbridge.inference.starts import starting_points
 from tunbridge.inference.weights import effective_count, log_mean, resampled
 from tunbridge.posterior.checks import has_wild_weights
 from tunbridge.posterior.psis import smooth
-from tunbridge.programs.effects import gaussian_effects
 from tunbridge.programs.survey import Survey
 from tunbridge.programs.target import Target
 from tunbridge.runtime.errors import InputError
@@ -37,7 +36,7 @@ class Gaussian(NamedTuple):
 
 
 def continuous_target(survey: Survey, integrate: bool) -> Target:
-    target = Target(survey, effects=gaussian_effects(survey) if integrate else {})
+    target = Target.of(survey, integrate)
     if not target.size:
         raise InputError('The program has no continuous unknown. Use method="enumerate".')
     return target

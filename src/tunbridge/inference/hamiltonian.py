@@ -59,7 +59,7 @@ def hamiltonian(
         raise InputError(f"target_accept must lie between 0 and 1; got {target_accept!r}.")
     is_diagonal = one_of("metric", metric, ("auto", "diagonal")) == "diagonal"
     survey = Survey(job.program, recentre)
-    target = Target(survey, effects=gaussian_effects(survey) if integrate else {})
+    target = Target.of(survey, integrate)
     if not target.size:
         return summed_exactly(job, target)
     sampler |= {"recentre": bool(recentre), "vectorized": vectorized, "effects": target.effects}

@@ -46,7 +46,7 @@ class MarkovNetwork(Queries, BaseEstimator):
 
     def add(self, variables: Sequence[Hashable], table: Any) -> Self:
         """Multiply by a table of numbers, none negative, with an axis for each of `variables`."""
-        potential = Potential(several(variables), table)
+        potential = _potential((variables, table))
         if unknown := [name for name in potential.variables if name not in self.states]:
             raise InputError(f"{unknown[0]!r} is not among the variables whose states were given.")
         Factors.of_potentials(
@@ -56,9 +56,8 @@ class MarkovNetwork(Queries, BaseEstimator):
         return self
 
     def _definition(self) -> tuple[tuple[Any, ...], Callable[[], Factors]]:
-        return (self.states, self.potentials), lambda: Factors.of_potentials(
-            self.states, self._potentials
-        )
+        parts = self.states, self.potentials
+        return parts, lambda: Factors.of_potentials(self.states, self._potentials)
 
     @property
     def _potentials(self) -> tuple[Potential, ...]:

@@ -2,7 +2,7 @@
 
 import functools
 from operator import itemgetter
-from typing import Any
+from typing import Any, Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -13,7 +13,7 @@ from tunbridge.programs import centring
 from tunbridge.programs.bounds import check_indices
 from tunbridge.programs.collapsing import collapsed
 from tunbridge.programs.compiling import compile_time
-from tunbridge.programs.effects import Effects
+from tunbridge.programs.effects import Effects, gaussian_effects
 from tunbridge.programs.faults import Untraceable
 from tunbridge.programs.integral import Columns, Integral
 from tunbridge.programs.joint import Joint
@@ -67,6 +67,11 @@ class Target:
                 self.density = Staged.of(self._removal.density, *self._point).pick(lambda o: o)
             else:
                 self.density = collapsed(self.joint.pick(itemgetter("density")))
+
+    @classmethod
+    def of(cls, survey: Survey, integrate: bool) -> Self:
+        """With whatever Gaussian effects are found integrated out, if that is wanted."""
+        return cls(survey, effects=gaussian_effects(survey) if integrate else {})
 
     def _remover(self) -> Marginal | Integral | None:
         if self.discrete.size:
