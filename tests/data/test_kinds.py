@@ -214,3 +214,29 @@ def test_a_rare_value_in_a_long_bernoulli_column(usual):
     values[4] = 0
     with pytest.raises(tb.InputError, match="Bernoulli but holds 0"):
         fitted(values, columns={"x": "bernoulli"})
+
+
+@pytest.mark.parametrize(
+    ("written", "numbers"),
+    [
+        (["09:00", "17:30"], [32_400, 63_000]),
+        ([datetime.time(9), datetime.time(17, 30)], [32_400, 63_000]),
+        (["0%", "100%"], [0, 1]),
+        (["7%", "$5"], [0.07, 5]),
+        (["0,500", "1,250"], [0.5, 1.25]),
+        (["1,000", "2,000,000"], [1000, 2e6]),
+    ],
+)
+def test_two_written_numbers_are_those_numbers(written, numbers):
+    texts, plain = (np.array(own)[STEPS % 3 // 2] for own in (written, numbers))
+    expected = fitted(plain).score_samples({"x": plain, "other": STEPS})
+    for trained in (texts, plain):
+        assert fitted(trained).columns_["x"] == "bernoulli"
+        for cells in (texts, plain):
+            assert_allclose(fitted(trained).score_samples({"x": cells, "other": STEPS}), expected)
+
+
+def test_a_written_label_keeps_its_unit():
+    model = fitted(["$5", "free"] * N)
+    with pytest.warns(tb.DataNotice, match="Not seen in training"):
+        model.score_samples({"x": ["€5"], "other": [0.0]})

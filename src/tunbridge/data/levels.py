@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from tunbridge.data.numbers import gather
 from tunbridge.data.schema import Kind, Schema
 from tunbridge.data.source import NUMERIC, Cells, Coded, Source
-from tunbridge.data.spelling import NO_VALUE, folded, tidy
+from tunbridge.data.spelling import NO_VALUE, folded, read_numbers, tidy
 from tunbridge.data.table import Gathered, block_spans
 from tunbridge.runtime.errors import DataNotice, InputError, quoted, warn
 from tunbridge.runtime.kernel import (
@@ -120,10 +120,17 @@ class LevelIndex:
             for level, code in self._exact.items():
                 loose[_key(level)] = _UNSEEN if _key(level) in loose else code
             self._loose = loose
-        among_numbers = isinstance(next(iter(self._exact), None), Real)
-        return self._loose.get(
-            _key(label), 0 if among_numbers and _key(label) in NO_VALUE else _UNSEEN
-        )
+        key = _key(label)
+        if key in self._loose or not isinstance(next(iter(self._exact), None), Real):
+            return self._loose.get(key, _UNSEEN)
+        return 0 if key in NO_VALUE else self._code_as_number(label)
+
+    def _code_as_number(self, label: Any) -> int:
+        """For a number as people write it: 10%, $5, 1,5 or 09:00."""
+        if not (isinstance(label, str) and any(map(str.isdigit, label))):
+            return _UNSEEN
+        numbers = {read_numbers([label], mark).numbers[0] for mark in ".,"} & self._exact.keys()
+        return self._exact[numbers.pop()] if len(numbers) == 1 else _UNSEEN
 
 
 class LevelEncoder:
