@@ -1,10 +1,13 @@
+import datetime
 import json
 import os
 import pickle
 import signal
 import subprocess
 import sys
+import uuid
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -131,6 +134,24 @@ def test_a_setting_may_be_a_table_of_text(tmp_path):
     edges, frame = np.array([["a", "b"]]), pd.DataFrame({"a": list("xyxy"), "b": list("uuvv")})
     tb.save(tb.BayesianNetwork(edges).fit(frame), tmp_path / "m.tb")
     assert_array_equal(tb.load(tmp_path / "m.tb").edges, edges, strict=True)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        pd.date_range("2024-10-27", periods=3, freq="h", tz="Europe/London"),  # 01:00 comes twice
+        [datetime.datetime(2024, month, 1, tzinfo=ZoneInfo("Europe/Oslo")) for month in (1, 7)],
+        pd.period_range("2024Q1", periods=2, freq="Q-MAR"),
+        pd.interval_range(pd.Timedelta(1), periods=2),
+        [datetime.timedelta(-1, 2, 3), datetime.timedelta(4)],
+        [datetime.time(9), datetime.time(17, 30)],
+        [uuid.UUID(int=1), uuid.UUID(int=2)],
+    ],
+)
+def test_labels_keep_their_type_and_zone(labels, tmp_path):
+    tb.save(tb.Choice(list(labels)), tmp_path / "m.tb")
+    found = tb.load(tmp_path / "m.tb").values
+    assert list(map(repr, found)) == list(map(repr, labels))
 
 
 def test_every_tag_names_its_class():

@@ -8,8 +8,11 @@ import dataclasses
 import datetime
 import decimal
 import math
+import uuid
+import zoneinfo
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -27,6 +30,22 @@ _SPELLED: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
     "date": (datetime.date, datetime.date.isoformat, datetime.date.fromisoformat),
     "datetime": (datetime.datetime, datetime.datetime.isoformat, datetime.datetime.fromisoformat),
     "timestamp": (pd.Timestamp, pd.Timestamp.isoformat, pd.Timestamp),
+    "time": (datetime.time, datetime.time.isoformat, datetime.time.fromisoformat),
+    "uuid": (uuid.UUID, str, uuid.UUID),
+}
+_IN_PARTS: dict[str, tuple[type, Callable[[Any], Any], Callable[..., Any]]] = {
+    "interval": (pd.Interval, attrgetter("left", "right", "closed"), pd.Interval),
+    "period": (
+        pd.Period,
+        attrgetter("ordinal", "freqstr"),
+        lambda ordinal, frequency: pd.Period(ordinal=ordinal, freq=frequency),
+    ),
+    "duration": (pd.Timedelta, lambda span: [span.to_timedelta64()], pd.Timedelta),
+    "timedelta": (
+        datetime.timedelta,
+        attrgetter("days", "seconds", "microseconds"),
+        datetime.timedelta,
+    ),
 }
 
 
@@ -36,6 +55,12 @@ def _node(kind: str, value: Any) -> dict[str, Any]:
 
 def _is_learned(name: str) -> bool:
     return name.endswith("_") and not name.startswith("_")
+
+
+def _zone_name(value: Any) -> str | None:
+    """As zoneinfo or pytz has it. ISO text would keep only the day's offset."""
+    zone = value.tzinfo if isinstance(value, datetime.datetime) else None
+    return getattr(zone, "key", None) or getattr(zone, "zone", None)
 
 
 class Packer:
@@ -66,8 +91,11 @@ class Packer:
             return _node("scalar", self._array(np.array([value])))
         if isinstance(value, np.ndarray):
             return self._array(value)
-        if isinstance(value, pd.Interval):
-            return _node("interval", self.pack([value.left, value.right, value.closed]))
+        if zone := _zone_name(value):
+            return _node("zoned", [self.pack(value.astimezone(datetime.UTC)), zone])
+        for kind, (cls, parts, _) in _IN_PARTS.items():
+            if type(value) is cls:
+                return _node(kind, self.pack(list(parts(value))))
         for kind, (cls, spell, _) in _SPELLED.items():
             if type(value) is cls:
                 return _node(kind, spell(value))
@@ -125,8 +153,10 @@ class Unpacker:
                 return self._arrays[value]
             case "labels":
                 return _labels(np.dtype(value[0]), self.unpack(value[1]))
-            case "interval":
-                return pd.Interval(*self.unpack(value))
+            case "zoned":
+                return self.unpack(value[0]).astimezone(zoneinfo.ZoneInfo(value[1]))
+            case kind if kind in _IN_PARTS:
+                return _IN_PARTS[kind][2](*self.unpack(value))
             case "same":
                 return self._objects[value]
             case "object":
