@@ -52,6 +52,12 @@ def test_fitting_reporting_and_predicting(run, customers):
     assert_allclose(predicted.periods, expected.lifetime(X, customers.months, horizon=6))
 
 
+def test_an_events_value_is_found_as_a_number(run, customers):
+    expected = run(f"{FIT} status=Gone --json")
+    customers.assign(status=1.0 + (customers.status == "Gone")).to_csv("c.csv", index=False)
+    assert run(f"{FIT} status=2 --json") == expected
+
+
 def test_a_cohort_table(run):
     Path("a.csv").write_text("year;alive\n0;1.000\n1;0.869\n2;0.743\n3;0.653\n4;0.593\n")
     found = run("retention a.csv --alive ALIVE --report r.html --json")

@@ -132,14 +132,15 @@ def retention(
 
 def _events(cells: "FileCells", option: str) -> Any:
     from tunbridge.cli.columns import column_named
-    from tunbridge.data.spelling import folded
+    from tunbridge.data.levels import LevelIndex
 
     name, equals, value = (option, "", "") if option in cells.frame else option.partition("=")
     column = column_named(cells, name, "--event")
     labels = cells.labels(column).rename(column)
     if not equals:
         return labels
-    found = labels.map(lambda label: folded(str(label)) == folded(value), na_action="ignore")
+    wanted = LevelIndex([value])
+    found = labels.map(lambda label: wanted.code(label) > 0, na_action="ignore")
     if not found.dropna().any():
         raise InputError(
             f"--event: {column!r} is never {value!r}; it has {quoted(labels.unique())}."
