@@ -164,6 +164,26 @@ def test_a_team_holds_only_names(team):
         tb.ep.Ratings().update([team, "bo"])
 
 
+@pytest.mark.parametrize(
+    ("games", "ranks", "message"),
+    [(None, None, "games must be a list"), ([["a", "b"]], [[1, [2, 3]]], "one number for each")],
+)
+def test_games_and_ranks_are_lists(games, ranks, message):
+    with pytest.raises(tb.InputError, match=message):
+        tb.ep.Ratings().fit(games, ranks)
+
+
+@pytest.mark.parametrize("teams", [["a", "b"], ["a", "b", "c"]])
+@pytest.mark.parametrize(
+    "settings", [{"sd": 1e200}, {"performance_sd": 1e200}, {"draw_probability": 1e-18}]
+)
+def test_skills_that_overflow_are_not_kept(settings, teams):
+    ratings = tb.ep.Ratings(**settings)
+    with pytest.raises(tb.InputError, match="skills overflow"):
+        ratings.update(teams, [1] * len(teams))
+    assert ratings.leaderboard().empty
+
+
 def test_no_chance_of_a_draw_is_negative():
     ratings = tb.ep.Ratings(draw_probability=0)
     for _ in range(20):

@@ -86,7 +86,7 @@ class Ratings(BaseEstimator):
         """Means and variances."""
         new, skills = self._newcomer, getattr(self, "skills_", {})
         means, sds = np.array([skills.get(player, new) for player in players]).T
-        return means, sds**2 + non_negative("drift_sd", self.drift_sd) ** 2 * drifts
+        return means, sds**2 + np.square(non_negative("drift_sd", self.drift_sd)) * drifts
 
     def _gap_limits(self, sizes: Any, drawn: Any) -> tuple[Floats, Floats]:
         """Where a gap lies after a draw or a win, between teams with `sizes` players in all."""
@@ -105,6 +105,8 @@ class Ratings(BaseEstimator):
     def _record(
         self, players: list[Hashable], means: Floats, variances: Floats, log_mass: float
     ) -> None:
+        if not np.isfinite(means + variances).all():
+            raise InputError(f"The skills overflow. Use less extreme settings than {self!r}.")
         found = zip(means.tolist(), np.sqrt(variances).tolist(), strict=True)
         self.__dict__.setdefault("skills_", {}).update(zip(players, found, strict=True))
         self.log_evidence_ = getattr(self, "log_evidence_", 0.0) + log_mass
@@ -116,7 +118,7 @@ class Ratings(BaseEstimator):
         (means, variances), owners, signs = self._beliefs(players), teams // 2, 1 - 2 * (teams % 2)
         limits = self._gap_limits(np.bincount(owners), [game.drawn[0] for game in games])
         gaps: Any = np.bincount(owners, signs * means)
-        doubts: Any = np.bincount(owners, variances + self.performance_sd**2)
+        doubts: Any = np.bincount(owners, variances + np.square(self.performance_sd))
         after, gains = within(gaps, doubts, *limits), variances / doubts[owners]
         means = means + signs * gains * (after.means - gaps)[owners]
         variances = variances - gains**2 * (doubts - after.variances)[owners]
@@ -126,7 +128,7 @@ class Ratings(BaseEstimator):
         """A game of three teams or more."""
         (means, variances), steps = self._beliefs(game.players), game.steps
         low, high = self._gap_limits((steps**2).sum(axis=1), game.drawn)
-        spreads = np.sqrt(variances + self.performance_sd**2)
+        spreads = np.sqrt(variances + np.square(self.performance_sd))
         model, tilt = Weights(steps * spreads, steps @ means), partial(within, low=low, high=high)
         damping = 0.0 if len(steps) < 3 else 0.3
         sites = propagate(model.marginals, tilt, Sites.flat(len(steps)), damping, 200, 1e-7)
@@ -135,6 +137,7 @@ class Ratings(BaseEstimator):
         variances = variances - gains**2 * (1 - (root**2).sum(axis=0))
         self._record(game.players, means + gains * moves, variances, sites.log_evidence)
 
+    @np.errstate(all="ignore")  # `_record` refuses what overflows
     def _learn(self, games: list[_Game]) -> None:
         for wave in _waves(games):
             if duels := [game for game in wave if len(game.sizes) == 2]:
@@ -151,7 +154,8 @@ class Ratings(BaseEstimator):
     def fit(self, games: Iterable[Sequence[Any]], ranks: Iterable[Any] | None = None) -> Self:
         """Start afresh, and learn from games in the order played: a list, or a frame's rows."""
         fresh, played = clone(self), []
-        listed, places = _listed(games), None if ranks is None else _listed(ranks)
+        listed = _listed("games", games)
+        places = None if ranks is None else _listed("ranks", ranks)
         if places is not None and len(places) != len(listed):
             raise InputError(f"There are {len(listed)} games, but ranks for {len(places)}.")
         for number, teams in enumerate(listed):
@@ -167,7 +171,7 @@ class Ratings(BaseEstimator):
 
     def _gaps(self, game: _Game, drifts: bool) -> tuple[Floats, Floats]:
         (means, variances), steps = self._beliefs(game.players, drifts), game.steps
-        variances = variances + positive("performance_sd", self.performance_sd) ** 2
+        variances = variances + np.square(positive("performance_sd", self.performance_sd))
         return steps @ means, (steps * variances) @ steps.T
 
     def predict_proba(self, first: Any, second: Any) -> Floats:
@@ -182,7 +186,7 @@ class Ratings(BaseEstimator):
         """How even a game would be: its chance of an exact tie, over that among known equals."""
         game = _game(teams)
         mean, covariance = self._gaps(game, drifts=False)
-        ideal = self.performance_sd**2 * game.steps @ game.steps.T
+        ideal = np.square(self.performance_sd) * game.steps @ game.steps.T
         volume = np.linalg.slogdet(ideal).logabsdet - np.linalg.slogdet(covariance).logabsdet
         return float(np.exp((volume - mean @ np.linalg.solve(covariance, mean)) / 2))
 
@@ -205,7 +209,10 @@ def _game(teams: Any, ranks: Sequence[float] | None = None) -> _Game:
         raise InputError("A game needs a list of two teams or more, each with a player.")
     drawn = [False] * (len(sides) - 1)
     if ranks is not None:
-        places = np.asarray(ranks)
+        try:
+            places = np.asarray(ranks)
+        except ValueError:  # ragged
+            places = np.empty(0)
         if (
             places.shape != (len(sides),)
             or places.dtype.kind not in "fiu"
@@ -233,5 +240,7 @@ def _waves(games: list[_Game]) -> Iterable[list[_Game]]:
     return waves.values()
 
 
-def _listed(rows: Any) -> list[Any]:
+def _listed(name: str, rows: Any) -> list[Any]:
+    if not is_list_like(rows):
+        raise InputError(f"{name} must be a list or a frame; got {rows!r:.60}.")
     return rows.to_numpy().tolist() if hasattr(rows, "columns") else list(rows)
