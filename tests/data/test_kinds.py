@@ -240,3 +240,11 @@ def test_a_written_label_keeps_its_unit():
     model = fitted(["$5", "free"] * N)
     with pytest.warns(tb.DataNotice, match="Not seen in training"):
         model.score_samples({"x": ["€5"], "other": [0.0]})
+
+
+def test_words_for_booleans_are_numbers_only_in_a_column_of_their_own():
+    model = fitted(STEPS > 9, columns="gaussian")
+    words, truths = ({"x": x, "other": [0, 1, 2]} for x in (["TRUE", "false", ""], [1, 0, None]))
+    assert_allclose(model.score_samples(words), model.score_samples(truths))
+    with pytest.raises(tb.InputError, match="'true' is not a number"):
+        model.score_samples({"x": ["true", "0.3"], "other": [0, 1]})

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from tunbridge.data.numbers import gather
 from tunbridge.data.schema import Kind, Schema
 from tunbridge.data.source import NUMERIC, Cells, Coded, Source
-from tunbridge.data.spelling import NO_VALUE, folded, read_numbers, tidy
+from tunbridge.data.spelling import NO_VALUE, TRUTHS, folded, read_numbers, tidy
 from tunbridge.data.table import Gathered, block_spans
 from tunbridge.runtime.errors import DataNotice, InputError, quoted, warn
 from tunbridge.runtime.kernel import (
@@ -54,7 +54,7 @@ def _key(label: Any) -> Any:
     if text[-1:].isdigit():
         with contextlib.suppress(ValueError):
             return int(text) if text.isdecimal() else float(text)
-    return {"true": 1, "false": 0}.get(text, text)
+    return TRUTHS.get(text, text)
 
 
 def _label(value: Any) -> Any:

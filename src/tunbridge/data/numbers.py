@@ -1,5 +1,6 @@
 """Columns as numbers, whether they arrive as numbers, dates or text."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,14 @@ from numpy.typing import NDArray
 
 from tunbridge.data.schema import Kind, Schema
 from tunbridge.data.source import Coded, Source, read
-from tunbridge.data.spelling import Reading, read_dates, read_numbers, seconds_since_1970
+from tunbridge.data.spelling import (
+    TRUTHS,
+    Reading,
+    folded,
+    read_dates,
+    read_numbers,
+    seconds_since_1970,
+)
 from tunbridge.data.table import Gathered
 from tunbridge.runtime.errors import InputError
 from tunbridge.runtime.kernel import Floats
@@ -37,10 +45,18 @@ def numbers_of(X: Any) -> Floats:
 def _as_numbers(source: Source, column: int) -> Floats:
     cells = source.cells(column)
     if isinstance(cells, Coded):
-        return _checked(source, column, cells, read_numbers(cells.values), "a number")
+        return _checked(source, column, cells, _reading(cells.values), "a number")
     if cells.dtype.kind == "M":
         raise InputError(f"Column {source.name(column)!r} holds dates; numbers were expected.")
     return cells
+
+
+def _reading(values: Sequence[Any]) -> Reading:
+    """Booleans count as 1 and 0, also where a file without types has made words of them."""
+    reading = read_numbers(values)
+    if reading.stray.any() and np.isnan(reading.numbers).all():
+        return read_numbers([TRUTHS.get(folded(str(value)), value) for value in values])
+    return reading
 
 
 def _as_seconds(source: Source, column: int, first: str | None) -> Floats:
