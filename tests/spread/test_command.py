@@ -120,7 +120,8 @@ def test_keys_that_some_chunks_lack_or_respell(frame, tmp_path, capsys, in_chunk
 
 
 @pytest.mark.parametrize(
-    ("column", "rare"), [("kind", "other"), ("kind", "0.5"), ("zone", "007"), ("fraud", "yes")]
+    ("column", "rare"),
+    [("kind", "other"), ("kind", "0.5"), ("zone", "007"), ("post", "0700"), ("fraud", "yes")],
 )
 def test_one_rare_cell_settles_a_column(
     column, rare, frame, tmp_path, capsys, in_chunks, monkeypatch
@@ -128,6 +129,7 @@ def test_one_rare_cell_settles_a_column(
     monkeypatch.setattr("tunbridge.cli.tables._SAMPLE_ROWS", 100)
     frame = frame.assign(kind=frame.kind.map({"Adelie": "0", "Gentoo": "1"}), fraud="no")
     frame["zone"] = (frame.index % 3 + 10).astype(str)
+    frame["post"] = (frame.index % 150 + 1000).astype(str)
     frame.loc[1000, column] = rare
     frame.to_csv(tmp_path / "t.csv", index=False)
     options, models = ("--target", "fraud" if column == "fraud" else "kind"), []

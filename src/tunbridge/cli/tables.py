@@ -14,7 +14,7 @@ from tunbridge.data.cells import FileCells
 from tunbridge.data.chunks import can_be_chunked, chunks_of, is_large
 from tunbridge.data.files import RECORDS, format_of, read_cells, twin_keys
 from tunbridge.data.levels import LevelIndex
-from tunbridge.data.spelling import tidy
+from tunbridge.data.spelling import CODE, tidy
 from tunbridge.runtime.errors import DataNotice, InputError, warn
 from tunbridge.runtime.kernel import Longs
 from tunbridge.runtime.partitions import DaskPartitions, LocalPartitions, Partitions
@@ -143,13 +143,22 @@ def _first_of_each_value(frame: pd.DataFrame, drawn: Longs) -> Longs:
     found = np.zeros(len(frame), bool)
     for name in frame:
         with contextlib.suppress(TypeError, NotImplementedError):  # lists and records
-            if frame[name].iloc[: 10 * _FEW_VALUES].nunique() > _FEW_VALUES:
-                continue  # spares a look at the rest of most columns
-            codes, values = pd.factorize(frame[name])
-            if len(values) <= _FEW_VALUES:
+            if (codes := _telling_values(frame[name])) is not None:
                 for code in np.setdiff1d(codes, codes[drawn]):
                     found[np.argmax(codes == code)] = True
     return np.flatnonzero(found)
+
+
+def _telling_values(column: pd.Series) -> Any:
+    """Each cell's value if there are few, or among many whole numbers whether it is like 007."""
+    head = column.iloc[: 10 * _FEW_VALUES].dropna()  # spares a look at the rest of most columns
+    if head.nunique() <= _FEW_VALUES:
+        codes, values = pd.factorize(column)
+        if len(values) <= _FEW_VALUES:
+            return codes
+    if column.dtype.kind == "O" and all(str(value).isdecimal() for value in head if value != ""):
+        return column.astype("string").str.fullmatch(CODE.pattern, na=False).to_numpy(bool)
+    return None
 
 
 def _is_text(column: pd.Series) -> bool:

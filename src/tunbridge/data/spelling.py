@@ -30,7 +30,7 @@ _PLAIN = {
 }
 _CURRENCY = re.compile(r"^([+-]?)[$€£¥] ?| ?[$€£¥]$")
 
-_CODE = re.compile(r"0\d+|\d{16,}")
+CODE = re.compile(r"0\d+|\d{16,}")
 _CLOCK = re.compile(
     r"(?:(\d+) days?,? )?(\d{1,3}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?(?: ?([ap])m)?"
 )
@@ -70,7 +70,7 @@ def folded(text: str) -> str:
 
 def is_code(value: Any) -> bool:
     """Whether digits are a label: they have a leading zero, or are too many for a float."""
-    return isinstance(value, str) and _CODE.fullmatch(value) is not None
+    return isinstance(value, str) and CODE.fullmatch(value) is not None
 
 
 def read_numbers(values: Sequence[Any], mark: str | None = None) -> Reading:
