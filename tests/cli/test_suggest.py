@@ -1,5 +1,6 @@
 import io
 import json
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -49,6 +50,12 @@ def test_the_order_of_the_columns_does_not_matter(run, n_runs):
         frame.to_csv("s.csv", index=False)
         found.append(json.loads(run("suggest s.csv --maximize result --count 3 --json").out))
     assert found[0]["suggestions"] == found[1]["suggestions"]
+
+
+def test_stored_decimals_are_numbers(run):
+    pd.read_csv("t.csv", converters={"heat": Decimal}).to_parquet("t.parquet")
+    found = (run(f"suggest t.{ending} --maximize result").out for ending in ("csv", "parquet"))
+    assert len(set(found)) == 1
 
 
 def test_given_ranges_and_choices_hold(run):

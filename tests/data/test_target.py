@@ -73,3 +73,13 @@ def test_numbers_that_cannot_be_squared_are_refused(scale):
     for model in tb.GPRegressor(), tb.CommitteeMachine(), tb.AveragedRegression(), AVERAGE:
         with pytest.raises(tb.InputError, match=r"y .*[Rr]escale"):
             model.fit(X, (1 + Y) * scale)
+
+
+@pytest.mark.parametrize("batches", [["ba", "a"], ["aab", "c"], ["c", "b", "a", "cba", "d"]])
+def test_small_batches_keep_their_classes(batches):
+    model = tb.BayesClassifier()
+    for batch in batches:
+        model.partial_fit([[10.0 * ord(label)] for label in batch], list(batch))
+    classes, counts = np.unique(list("".join(batches)), return_counts=True)
+    assert model.predict([[10.0 * ord(label)] for label in classes]).tolist() == classes.tolist()
+    assert model.class_count_.tolist() == counts.tolist()

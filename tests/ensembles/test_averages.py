@@ -99,6 +99,11 @@ def test_sorted_labels_a_lone_class_and_a_member_without_probabilities(blobs):
     assert model.summary().columns.tolist() == ["weight", "log_score", "5%", "95%"]
 
 
+def test_a_dictionary_of_columns_is_a_table(mixed):
+    (X, y), model = mixed, tb.ModelAverage([("naive", tb.NaiveBayes()), ("aode", tb.AODE())])
+    assert clone(model).fit(dict(X), y).score(dict(X), y) == model.fit(X, y).score(X, y)
+
+
 def test_executors_searches_and_files(mixed, tmp_path):
     members = [("naive", tb.NaiveBayes()), ("bins", tb.BayesClassifier(tb.Histogram()))]
     expected = tb.ModelAverage(members).fit(*mixed).predict_proba(mixed[0])

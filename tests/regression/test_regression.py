@@ -160,7 +160,7 @@ def test_each_family_agrees_with_maximum_likelihood(rng, family):
 def test_labels_agree_with_maximum_likelihood(rng):
     x, names = rng.normal(2, 1, 1500), ["low", "middle", "high"]
     codes = np.digitize(rng.logistic(x), [1.5, 3])
-    frame = pd.DataFrame({"x": x, "y": pd.Categorical.from_codes(codes, names)})
+    frame = pd.DataFrame({"x": x, "y": pd.Categorical.from_codes(codes, names, ordered=True)})
     peers = {
         "ordinal": OrderedModel(codes, x[:, None], distr="logit"),
         "categorical": sm.MNLogit(codes, sm.add_constant(x)),
@@ -171,8 +171,9 @@ def test_labels_agree_with_maximum_likelihood(rng):
         assert list(model.classes_) == names
         assert_allclose(model.predict_proba(frame), expected, atol=0.01)
         assert (model.predict(frame) == np.take(names, expected.argmax(axis=1))).mean() > 0.98
-    with pytest.raises(tb.InputError, match="order of 'high', 'low', 'middle' is not known"):
-        tb.Regression("y ~ x", "ordinal").fit(frame.astype({"y": str}))
+    for kind in (str, "category"):
+        with pytest.raises(tb.InputError, match="order of 'high', 'low', 'middle' is not known"):
+            tb.Regression("y ~ x", "ordinal").fit(frame.assign(y=frame.y.astype(str).astype(kind)))
 
 
 def test_new_groups_share_their_effects(rng):
@@ -283,6 +284,8 @@ def test_a_saved_model_predicts_in_a_new_process(frame, fitted, tmp_path):
     )
     with pytest.raises(tb.InputError, match="not the rows of the fit"):
         loaded.loo(frame[::-1])
+    tb.report(loaded, tmp_path / "r.html", frame)
+    assert "Predictive check" in (tmp_path / "r.html").read_text()
 
 
 def test_six_rows_and_transforms_can_be_saved(tmp_path):

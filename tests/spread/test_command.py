@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 
+import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
@@ -140,3 +141,26 @@ def test_one_rare_cell_settles_a_column(
     assert models[0].classes_.tolist() == models[1].classes_.tolist()
     assert models[0].columns_ == models[1].columns_
     assert_allclose(*(own.predict_proba(frame) for own in models), atol=1e-9)
+
+
+@pytest.mark.parametrize("separator", ["\t", ";"])
+def test_the_last_chunk_settles_the_decimal_mark(separator, tmp_path, capsys, in_chunks, rng):
+    amounts, file = rng.integers(1000, 9000, 2000), tmp_path / "t.txt"
+    cells = [f"{own:,}".replace(",", ".") + ",5" * (row > 1900) for row, own in enumerate(amounts)]
+    frame = pd.DataFrame({"amount": cells, "size": np.where(amounts > 5000, "big", "small")})
+    frame.to_csv(file, sep=separator, index=False)
+    results = []
+    for _ in range(2):
+        run(capsys, "classify", file, "--target", "size", "--save", tmp_path / "m.tb")
+        results.append(pd.read_csv(io.StringIO(run(capsys, "predict", tmp_path / "m.tb", file))))
+        in_chunks()
+    pd.testing.assert_frame_equal(*results)
+
+
+def test_a_parquet_folder_with_durations_and_a_missing_key(frame, tmp_path, capsys):
+    frame = frame.assign(wait=pd.to_timedelta(frame.index % 50, "h"))
+    frame.loc[:9, "kind"] = None
+    frame.to_parquet(tmp_path / "set", partition_cols=["kind"])
+    result = json.loads(run(capsys, "classify", tmp_path / "set", "--target", "kind", "--json"))
+    assert (result["rows"], result["classes"]) == (1190, ["Adelie", "Gentoo"])
+    assert result["columns"]["wait"] == "gaussian"

@@ -135,7 +135,7 @@ def chain():
 
 
 def test_sequences_are_never_split(chain, client):
-    lengths, spread = [1000, 10, 2490, 500, 2000], da.from_array(chain, 1400)
+    lengths, spread = np.uint32([1000, 10, 2490, 500, 2000]), da.from_array(chain, 1400)
     expected, found = (tb.HMM(2).fit(own, lengths=lengths) for own in (chain, spread))
     assert_allclose(found.transition_, expected.transition_, atol=1e-9)
     assert_array_equal(found.predict(spread, lengths).compute(), expected.predict(chain, lengths))

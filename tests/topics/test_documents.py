@@ -29,6 +29,7 @@ def test_every_form_gives_one_model(texts, tokens):
     forms = [
         *(pd.Series(texts), pl.Series(texts), pa.array(texts), np.array(texts), iter(texts)),
         *(pd.DataFrame({"text": texts}), pl.DataFrame({"text": texts}), dict(enumerate(texts))),
+        {"text": texts},
         *(tokens, pd.Series(tokens), pl.Series(tokens), np.array(tokens), map(Counter, tokens)),
         *([list(Counter(own).items()) for own in tokens], frame, pl.from_pandas(frame)),
         [None, *texts, np.nan, ""],

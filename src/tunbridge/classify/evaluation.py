@@ -12,7 +12,7 @@ from sklearn.base import clone
 from tunbridge.classify.bayes import BayesClassifier
 from tunbridge.classify.holdout import N_FOLDS, deal_folds
 from tunbridge.data.decoding import decode_column
-from tunbridge.data.levels import LevelIndex
+from tunbridge.data.matching import places_among
 from tunbridge.data.numbers import gather
 from tunbridge.data.schema import Kind
 from tunbridge.data.source import read
@@ -43,8 +43,7 @@ class Evaluation:
         probabilities = model.predict_proba(X)
         found, codes = read_classes(y, len(probabilities))
         classes = model.classes_.tolist()
-        index = LevelIndex(classes)
-        places = np.array([index.code(label) - 1 for label in found.tolist()], np.int32)
+        places = places_among(model.classes_, found)
         new = found[places < 0].tolist()
         if new:
             warn(DataNotice(f"Training had no rows of {quoted(new)}; they count as errors."))

@@ -53,7 +53,9 @@ def declared(
 def inferred(column: pd.Series) -> Any:
     """The range or the labels that the experiments have covered; None if they never varied."""
     values = column.dropna()
-    cells_of(values, column.name)  # refuses lists and records
+    cells = cells_of(values, column.name)  # refuses lists and records
+    if pd.api.types.infer_dtype(values) == "decimal":
+        values = pd.Series(cells, values.index)
     if values.dtype.kind in "fiu":
         for row in values.index[values.abs() == math.inf]:
             raise InputError(f"Column {column.name!r}, row {row}: a setting must be finite.")

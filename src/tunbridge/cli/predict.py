@@ -196,10 +196,11 @@ def _predict_for_rows(
     ):
         flags = model.is_outlier(X, alpha)
     if flags.mean() > 2 * alpha:
+        where = f" from row {cells.n_before + 1:,} on" if cells.n_before else ""
         warn(
             DataNotice(
-                f"{flags.sum():,} of {len(flags):,} rows are flagged as outliers, unlike every "
-                f"class. Of ordinary rows, {100 * alpha:g}% would be."
+                f"{flags.sum():,} of {len(flags):,} rows{where} are flagged as outliers, unlike "
+                f"every class. Of ordinary rows, {100 * alpha:g}% would be."
             )
         )
     return found._replace(outliers=flags)

@@ -142,16 +142,18 @@ def _with_levels(frame: Any, formula: str, levels: str) -> Any:
     import pandas as pd
 
     from tunbridge.data.encoding import find_name
-    from tunbridge.data.levels import LevelIndex
+    from tunbridge.data.matching import LevelIndex
     from tunbridge.regression.formula import parse
 
     response = parse(formula).response.strip("`")
     if (name := find_name(response, frame)) is None:
         raise InputError(f"--levels is for a response that is a column; there is no {response!r}.")
     labels = list(dict.fromkeys(map(str.strip, levels.split(","))))
-    (codes, values), index = pd.factorize(frame[name]), LevelIndex(labels)
-    places = [index.code(value) - 1 for value in values.tolist()]
+    codes, values = pd.factorize(frame[name])
+    places = [code - 1 for code in LevelIndex(labels).codes(values.tolist())]
     for value in (value for value, own in zip(values.tolist(), places, strict=True) if own < -1):
         raise InputError(f"--levels leaves out {value!r}.")
-    frame[name] = pd.Categorical.from_codes(pd.Series([*places, -1]).to_numpy()[codes], labels)
+    frame[name] = pd.Categorical.from_codes(
+        pd.Series([*places, -1]).to_numpy()[codes], labels, ordered=True
+    )
     return frame

@@ -132,15 +132,16 @@ def retention(
 
 def _events(cells: "FileCells", option: str) -> Any:
     from tunbridge.cli.columns import column_named
-    from tunbridge.data.levels import LevelIndex
+    from tunbridge.data.matching import LevelIndex
 
     name, equals, value = (option, "", "") if option in cells.frame else option.partition("=")
     column = column_named(cells, name, "--event")
     labels = cells.labels(column).rename(column)
     if not equals:
         return labels
-    wanted = LevelIndex([value])
-    found = labels.map(lambda label: wanted.code(label) > 0, na_action="ignore")
+    distinct = labels.dropna().unique()
+    wanted = dict(zip(distinct, LevelIndex([value]).codes(distinct), strict=True))
+    found = labels.map(lambda label: wanted[label] > 0, na_action="ignore")
     if not found.dropna().any():
         raise InputError(
             f"--event: {column!r} is never {value!r}; it has {quoted(labels.unique())}."

@@ -1,6 +1,7 @@
 """A command's table: whole in memory, or in chunks with a sample to make choices by."""
 
 import contextlib
+import operator
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -13,7 +14,7 @@ import pandas as pd
 from tunbridge.data.cells import FileCells
 from tunbridge.data.chunks import can_be_chunked, chunks_of, is_large
 from tunbridge.data.files import RECORDS, format_of, read_cells, twin_keys
-from tunbridge.data.levels import LevelIndex
+from tunbridge.data.matching import LevelIndex
 from tunbridge.data.spelling import CODE, tidy
 from tunbridge.runtime.errors import DataNotice, InputError, warn
 from tunbridge.runtime.kernel import Longs
@@ -51,8 +52,20 @@ def opened(file: Path, sheet: str | None, scheduler: str | None) -> Iterator["Fi
             return
         with chunks_of(file) as chunks:
             pieces = DaskPartitions([]).given(chunks).map(lambda chunk: chunk()) if client else None
-            cells = pieces or LocalPartitions(chunks)
-            yield FileTable(None, _with_all_keys(cells) if format_of(file) == RECORDS else cells)
+            cells: Partitions = pieces or LocalPartitions(chunks)
+            cells = _with_all_keys(cells) if format_of(file) == RECORDS else cells
+            yield FileTable(None, _with_one_mark(cells))
+
+
+def _with_one_mark(chunks: Partitions) -> Partitions:
+    """7.804 in one chunk is thousands if another has 7.804,5."""
+    [(is_settled, marks)] = chunks.only([0]).each(
+        lambda cells: (cells.stored_types or cells.separator == ",", cells.shown_marks())
+    )
+    if is_settled:
+        return chunks
+    marks = marks or chunks.fold(FileCells.shown_marks, operator.or_)
+    return chunks.map(lambda cells: replace(cells, marks=marks))
 
 
 def _with_all_keys(chunks: Partitions) -> Partitions:
@@ -172,8 +185,8 @@ def _labels_of(column: pd.Series) -> list[str] | None:
 
 def _respelled(column: pd.Series, known: list[str]) -> pd.Series:
     """So that every chunk spells a label as the sample does."""
-    (codes, values), index = pd.factorize(column), LevelIndex(known)
-    places = [index.code(value) for value in values]
+    codes, values = pd.factorize(column)
+    places = LevelIndex(known).codes(values)
     usual = [
         known[place - 1] if place > 0 else tidy(str(value)) or None
         for value, place in zip(values, places, strict=True)

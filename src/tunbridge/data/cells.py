@@ -4,14 +4,14 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tunbridge.data.spelling import Reading, folded, is_code, read_numbers, tidy
+from tunbridge.data.spelling import EXACT_IN_FLOAT, Reading, folded, is_code, read_numbers, tidy
 from tunbridge.runtime.errors import DataNotice, InputError, quoted, warn
 from tunbridge.runtime.threads import in_parallel
 
@@ -19,6 +19,16 @@ _PLAIN_NUMBER = r"^-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][+-]?[0-9]+)?$"
 _SMALL_OR_THOUSANDS = r"^(0|-?[1-9][0-9]{0,2}(\.[0-9]{3})?)$"
 _THREE_DECIMALS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
 _NARROWED = {0xFEE0 + code: code for code in range(0x21, 0x7F)}  # full-width ASCII
+
+
+class _Texts(NamedTuple):
+    """What a look at the columns of text finds."""
+
+    columns: dict[Hashable, pd.Series]  # all, text or not
+    texts: dict[Hashable, Any]
+    coded: dict[Hashable, tuple[Any, list[str]]]  # those that are not plain numbers
+    unclear: set[Hashable]  # whose points could separate thousands
+    marks: frozenset[str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,9 +41,13 @@ class FileCells:
     """Columns spelled from a file's own decimals, so that a point is the decimal mark."""
     n_before: int = 0
     """The rows of the file that come before these, if they are a chunk of it."""
+    marks: frozenset[str] = frozenset()
+    """The decimal marks that the rest of the file shows, if they are a chunk of it."""
 
-    def typed(self, decimal: str | None = None, as_text: Collection[Hashable] = ()) -> pd.DataFrame:
-        """Numbers for the text columns that hold nothing else, and tidy labels for the rest."""
+    def shown_marks(self) -> frozenset[str]:
+        return self._examined(()).marks
+
+    def _examined(self, as_text: Collection[Hashable]) -> _Texts:
         columns = {name: _narrowed(column) for name, column in self.frame.items()}
         texts = {
             name: _blanks_as_null(column)
@@ -48,16 +62,20 @@ class FileCells:
         unclear = {name for name in pointed if _all_match(texts[name], _SMALL_OR_THOUSANDS)}
         others = [name for name in texts if name not in plain]
         coded = dict(zip(others, in_parallel(_distinct, [texts[n] for n in others]), strict=True))
+        readings = (_numbers(values) for _, values in coded.values())
+        marks = {own.convention for own in readings if own and own.convention}
+        marks |= {"."} if pointed - unclear else set()
+        return _Texts(columns, texts, coded, unclear, frozenset(marks))
 
-        shown = {found.convention for _, values in coded.values() if (found := _numbers(values))}
-        shown = shown - {None} | ({"."} if pointed - unclear else set())
+    def typed(self, decimal: str | None = None, as_text: Collection[Hashable] = ()) -> pd.DataFrame:
+        """Numbers for the text columns that hold nothing else, and tidy labels for the rest."""
+        columns, texts, coded, unclear, marks = self._examined(as_text)
         for name in coded.keys() & self.native_numbers:
             codes, values = coded[name]
             if _numbers(values):  # 1.1250, unlike 1.125, cannot be taken for thousands
                 coded[name] = codes, [v + "0" * bool(_THREE_DECIMALS.fullmatch(v)) for v in values]
-        mark = decimal or (
-            "." if self.separator == "," else shown.pop() if len(shown) == 1 else None
-        )
+        shown = {"."} if self.separator == "," else marks or self.marks
+        mark = decimal or (min(shown) if len(shown) == 1 else None)
         if unclear and self.separator == ";" and mark is None:
             raise InputError(
                 f"In column {min(unclear, key=str)!r}, a point could be the decimal mark or a "
@@ -98,7 +116,11 @@ def has_decimals(cells: Iterable[Any]) -> bool:
 
 def _narrowed(column: pd.Series) -> pd.Series:
     column = column.reset_index(drop=True)
-    return pd.Series(column.tolist()) if column.dtype == np.object_ else column
+    if column.dtype != np.object_:
+        return column
+    narrow = pd.Series(column.tolist())
+    rounded = narrow.dtype.kind == "f" and narrow.abs().max() >= EXACT_IN_FLOAT
+    return column if rounded and pd.api.types.infer_dtype(column) == "integer" else narrow
 
 
 def _blanks_as_null(column: pd.Series) -> Any:

@@ -21,6 +21,7 @@ from tunbridge.runtime.errors import DataNotice, InputError
 
 LARGE_BYTES, CHUNK_BYTES = 2**27, 2**24
 _GZIP_RATIO = 8
+_NO_KEY = "__HIVE_DEFAULT_PARTITION__"  # the folder of rows with a missing value
 Chunk = Callable[[], FileCells]
 
 
@@ -88,7 +89,8 @@ def _naturally(file: Path) -> list[int | str]:
 def _row_groups(file: Path, groups: list[int], keys: list[list[str]], n_before: int) -> FileCells:
     with reading(file), pyarrow.parquet.ParquetFile(file) as parquet:
         cells = stored_cells(parquet.read_row_groups(groups), timed=False)
-    return _moved(replace(cells, frame=cells.frame.assign(**dict(keys))), n_before)
+    named = {name: None if value == _NO_KEY else value for name, value in keys}
+    return _moved(replace(cells, frame=cells.frame.assign(**named)), n_before)
 
 
 def _moved(cells: FileCells, n_before: int) -> FileCells:

@@ -1,5 +1,6 @@
 """From a block back to the user's terms."""
 
+import datetime
 from typing import Any
 
 import numpy as np
@@ -65,10 +66,7 @@ def filled(X: Any, schema: Schema, reals: Floats) -> Any:
     if isinstance(X, pd.DataFrame | pd.Series | dict | list):
         frame = frame_of_mapping(X) if isinstance(X, dict) else pd.DataFrame(X, copy=True)
         for place, cells in changed.items():
-            zone = getattr(frame.dtypes.iloc[place], "tz", None)
-            frame.isetitem(
-                place, pd.to_datetime(cells, utc=True).tz_convert(zone) if zone else cells
-            )
+            frame.isetitem(place, _like(frame.iloc[:, place], cells))
         return frame
 
     import narwhals as nw
@@ -77,12 +75,27 @@ def filled(X: Any, schema: Schema, reals: Floats) -> Any:
     backend, names = other.implementation, other.columns
     columns = []
     for place, cells in changed.items():
-        column = nw.new_series(names[place], cells, backend=backend)
+        values = _microseconds(cells) if other.schema[names[place]] == nw.Duration else cells
+        column = nw.new_series(names[place], values, backend=backend)
         zone = getattr(other.schema[names[place]], "time_zone", None)
         columns.append(
             column.dt.replace_time_zone("UTC").dt.convert_time_zone(zone) if zone else column
         )
     return (other.with_columns(columns) if columns else other).to_native()
+
+
+def _like(column: pd.Series, cells: NDArray[Any]) -> Any:
+    """Seconds as durations, and dates in a zone, if the column has them so."""
+    first = next(iter(column.dropna()), None)
+    if column.dtype.kind == "m" or isinstance(first, datetime.timedelta):
+        return _microseconds(cells)
+    held = getattr(column.dtype, "pyarrow_dtype", column.dtype)
+    zone = getattr(held, "tz", None) or getattr(first, "tzinfo", None)
+    return pd.to_datetime(cells, utc=True).tz_convert(zone) if zone else cells
+
+
+def _microseconds(seconds: Floats) -> NDArray[np.timedelta64]:
+    return np.round(seconds * 1e6).astype("timedelta64[us]")
 
 
 def decode_column(schema: Schema, column: int, cells: Floats) -> NDArray[Any]:
@@ -93,7 +106,7 @@ def decode_column(schema: Schema, column: int, cells: Floats) -> NDArray[Any]:
     if kind == Kind.LOGNORMAL:
         return np.exp(cells)
     if kind == Kind.DATE:
-        return np.datetime64(0, "us") + np.round(cells * 1e6).astype("timedelta64[us]")
+        return np.datetime64(0, "us") + _microseconds(cells)
     return cells if kind == Kind.GAUSSIAN else cells.astype(np.int64)
 
 

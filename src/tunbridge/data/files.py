@@ -17,7 +17,7 @@ import pyarrow.parquet
 
 from tunbridge.data.cells import FileCells, has_decimals, spelled
 from tunbridge.data.delimited import MOST_COLUMNS, read_delimited
-from tunbridge.data.spelling import folded
+from tunbridge.data.spelling import EXACT_IN_FLOAT, folded
 from tunbridge.runtime.atomic import PathLike
 from tunbridge.runtime.errors import DataNotice, InputError, quoted, warn
 from tunbridge.runtime.settings import one_of
@@ -184,7 +184,7 @@ def _is_mixed(column: pd.Series) -> bool:
     """Whether no one type holds the cells: 7 beside "7", or more digits than a float has."""
     held = pd.api.types.infer_dtype(column, skipna=True)
     if held == "integer":
-        return bool(column.dropna().abs().max() > 2**53)
+        return bool(column.dropna().abs().max() > EXACT_IN_FLOAT)
     return held in ("mixed", "mixed-integer") and not {list, dict} & set(map(type, column))
 
 

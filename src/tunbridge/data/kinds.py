@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from tunbridge.data.levels import as_coded
 from tunbridge.data.numbers import gather
 from tunbridge.data.schema import Form, Kind, Schema
 from tunbridge.data.source import Cells, Coded, Source
@@ -131,6 +132,8 @@ def _measured_columns(matrix: Any, weight: float) -> NDArray[np.bool_]:
 def _kind_of(source: Source, column: int) -> Kind:
     cells = source.cells(column)
     named_as_identifier = source.names and _IDENTIFIER_NAME.fullmatch(str(source.name(column)))
+    if source.names and _are_long_codes(cells):
+        return Kind.CATEGORICAL
     if not isinstance(cells, Coded):
         numbering = source.names and _is_numbering(cells, bool(named_as_identifier), source.width)
         return Kind.IDENTIFIER if numbering else Kind.GAUSSIAN
@@ -168,6 +171,18 @@ def _kind_of(source: Source, column: int) -> Kind:
     if words >= 4 or (words >= 2 and distinct_share > 0.5) or (source.bare_text and words > 1):
         return Kind.TEXT
     return Kind.CATEGORICAL
+
+
+def _are_long_codes(cells: Cells) -> bool:
+    """Whole numbers that repeat, and that a float would round into one another."""
+    if isinstance(cells, Coded):
+        head = cells.values[:_ENOUGH_ROWS]
+    else:
+        head = cells[:_ENOUGH_ROWS].tolist() if cells.dtype.kind in "iu" else []
+    if not any(isinstance(value, int) and float(value) != value for value in head):
+        return False
+    coded = as_coded(cells)
+    return bool(len(coded.values) <= 0.9 * coded.occurrences().sum())
 
 
 def _is_filled(value: Any) -> bool:

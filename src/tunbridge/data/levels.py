@@ -1,6 +1,5 @@
 """Labels as codes. Levels are numbered from 1 in sorted order, and 0 stands for missing."""
 
-import contextlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -11,10 +10,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from tunbridge.data.matching import UNSEEN, LevelIndex, as_label
 from tunbridge.data.numbers import gather
 from tunbridge.data.schema import Kind, Schema
 from tunbridge.data.source import NUMERIC, Cells, Coded, Source
-from tunbridge.data.spelling import NO_VALUE, TRUTHS, folded, read_numbers, tidy
+from tunbridge.data.spelling import EXACT_IN_FLOAT, folded
 from tunbridge.data.table import Gathered, block_spans
 from tunbridge.runtime.errors import DataNotice, InputError, quoted, warn
 from tunbridge.runtime.kernel import (
@@ -30,8 +30,6 @@ from tunbridge.runtime.kernel import (
 from tunbridge.runtime.threads import in_parallel
 
 MOST_LEVELS = 100_000
-_EXACT_IN_FLOAT = 2**53
-_UNSEEN = -1
 _FEW_ROWS = 2**20
 
 
@@ -46,21 +44,6 @@ def levels_of(name: Any, labels: set[Any]) -> tuple[Any, ...]:
     return in_order(labels)
 
 
-def _key(label: Any) -> Any:
-    """What spellings of one label share: 2, 2.0 and "2"; "Yes" and "yes"; True and "true"."""
-    if isinstance(label, Real):
-        return label
-    text = folded(str(label))
-    if text[-1:].isdigit():
-        with contextlib.suppress(ValueError):
-            return int(text) if text.isdecimal() else float(text)
-    return TRUTHS.get(text, text)
-
-
-def _label(value: Any) -> Any:
-    return value if isinstance(value, Real) else tidy(str(value))
-
-
 def as_coded(cells: Cells) -> Coded:
     if isinstance(cells, Coded):
         return cells
@@ -72,15 +55,15 @@ def likely_labels(cells: Cells) -> list[Any]:
     """A column's labels. For many numbers, only a sample's: encoding finds the rest."""
     if not isinstance(cells, Coded) and cells.dtype.kind in NUMERIC:
         cells = cells[:: 1 + len(cells) // 2048]
-    return [label for label in map(_label, as_coded(cells).values) if label != ""]
+    return [label for label in map(as_label, as_coded(cells).values) if label != ""]
 
 
 def extended(
     schema: Schema, column: int, known: Sequence[Any], found: Sequence[Any]
 ) -> tuple[Any, ...]:
     """`known` levels together with the labels `found` that are not spellings of them."""
-    name, index = schema.name(column), LevelIndex(known)
-    levels = levels_of(name, {*known, *(label for label in found if index.code(label) == _UNSEEN)})
+    name, coded = schema.name(column), zip(found, LevelIndex(known).codes(found), strict=True)
+    levels = levels_of(name, {*known, *(label for label, code in coded if code == UNSEEN)})
     if any(isinstance(level, float) and np.isinf(level) for level in levels):
         raise InputError(f"Column {name!r} holds inf, which is not a category.")
     if schema.kinds[column] == Kind.BERNOULLI:
@@ -104,35 +87,6 @@ def notice_twins(owner: str, labels: Sequence[Any]) -> None:
         warn(DataNotice(f"{owner} has near-identical labels, kept apart: {quoted(twins)}."))
 
 
-class LevelIndex:
-    """Finds a label's code: exactly, or else loosely where just one level fits."""
-
-    def __init__(self, levels: Sequence[Any]) -> None:
-        self._exact = {_label(level): code for code, level in enumerate(levels, start=1)}
-        self._loose: dict[Any, int] = {}
-
-    def code(self, value: Any) -> int:
-        label = _label(value)
-        if label in self._exact or label == "":
-            return self._exact.get(label, 0)
-        if not self._loose:
-            loose: dict[Any, int] = {}
-            for level, code in self._exact.items():
-                loose[_key(level)] = _UNSEEN if _key(level) in loose else code
-            self._loose = loose
-        key = _key(label)
-        if key in self._loose or not isinstance(next(iter(self._exact), None), Real):
-            return self._loose.get(key, _UNSEEN)
-        return 0 if key in NO_VALUE else self._code_as_number(label)
-
-    def _code_as_number(self, label: Any) -> int:
-        """For a number as people write it: 10%, $5, 1,5 or 09:00."""
-        if not (isinstance(label, str) and any(map(str.isdigit, label))):
-            return _UNSEEN
-        numbers = {read_numbers([label], mark).numbers[0] for mark in ".,"} & self._exact.keys()
-        return self._exact[numbers.pop()] if len(numbers) == 1 else _UNSEEN
-
-
 class LevelEncoder:
     """Codes all the categorical and Bernoulli columns of one schema."""
 
@@ -143,7 +97,7 @@ class LevelEncoder:
         self._dtype = np.min_scalar_type(max(map(len, self._levels)))
         self._searches: dict[tuple[int, ...], tuple[Floats, Ints, Floats, Floats]] = {}
         self._numeric = [
-            all(isinstance(v, int | float) and abs(v) < _EXACT_IN_FLOAT for v in levels)
+            all(isinstance(v, int | float) and abs(v) < EXACT_IN_FLOAT for v in levels)
             for levels in self._levels
         ]
 
@@ -155,27 +109,33 @@ class LevelEncoder:
             if self._numeric[place] and (source.matrix is not None or _is_numeric(source, column))
         ]
         if lazily and len(searched) == len(self._columns) and source.n_rows > _FEW_ROWS:
-            return self._searched(source, searched), self._encode_numbers(source, searched, None)
+            unseen = self._encode_numbers(source, searched, None)
+            if not self._respelled(unseen):
+                return self._searched(source, searched), unseen
         codes = np.empty((source.n_rows, len(self._columns)), self._dtype)
-        unseen: dict[int, list[Any]] = {}
-        for place in sorted({*range(len(self._columns))} - {*searched}):
+        unseen = self._encode_numbers(source, searched, codes) if searched else {}
+        for place in sorted({*range(len(self._columns))} - {*searched} | self._respelled(unseen)):
             column = int(self._columns[place])
             cells = as_coded(source.cells(column))
-            found = np.array([self._indexes[place].code(value) for value in cells.values], int)
+            found = np.array(self._indexes[place].codes(cells.values), int)
             codes[:, place] = cells.spread(np.maximum(found, 0).astype(self._dtype), 0)
-            if (found == _UNSEEN).any():
-                unseen[column] = [_label(cells.values[i]) for i in np.flatnonzero(found == _UNSEEN)]
-        if searched:
-            unseen |= self._encode_numbers(source, searched, codes)
+            unseen.pop(column, None)
+            if (lost := np.flatnonzero(found == UNSEEN)).size:
+                unseen[column] = [as_label(cells.values[i]) for i in lost]
         return codes, unseen
+
+    def _respelled(self, unseen: dict[int, list[Any]]) -> set[int]:
+        """The places of columns in which the search missed a level of another precision."""
+        places = np.flatnonzero(np.isin(self._columns, list(unseen))).tolist() if unseen else []
+        return {p for p in places if max(self._indexes[p].codes(unseen[self._columns[p]])) > 0}
 
     def unseen_cells(self, source: Source, codes: Any) -> NDArray[np.bool_]:
         """Which cells hold a label that has no code, among those that `codes` has as missing."""
         unseen = np.asarray(codes[:]) == 0
         for place in np.flatnonzero(unseen.any(axis=0)).tolist():
             cells = as_coded(source.cells(int(self._columns[place])))
-            found = [self._indexes[place].code(value) == _UNSEEN for value in cells.values]
-            unseen[:, place] &= cells.spread(np.array(found, bool), False)
+            found = np.array(self._indexes[place].codes(cells.values), int)
+            unseen[:, place] &= cells.spread(found == UNSEEN, False)
         return unseen
 
     def _searched(self, source: Source, places: list[int]) -> "_Searched":

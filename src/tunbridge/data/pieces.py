@@ -150,7 +150,7 @@ def whole_sequences(X: Any, lengths: Any) -> tuple[Partitions, list[Any]]:
     lengths = np.asarray(collected(lengths))
     if lengths.ndim != 1 or lengths.dtype.kind not in "iu" or lengths.sum() != bounds[-1]:
         raise InputError(f"lengths must list numbers of steps that sum to X's {bounds[-1]:,}.")
-    ends = np.append(0, np.cumsum(lengths))
+    ends = np.append(0, np.cumsum(lengths, dtype=np.int64))
     cuts = np.unique(np.append(ends.searchsorted(bounds[:-1]), len(lengths)))
     return recut(pieces, bounds, ends[cuts]), np.split(lengths, cuts[1:-1])
 

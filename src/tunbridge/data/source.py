@@ -8,10 +8,12 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import scipy.sparse
 from numpy.typing import NDArray
 
 from tunbridge.data.pieces import collected, is_spread
+from tunbridge.data.spelling import EXACT_IN_FLOAT
 from tunbridge.runtime.errors import InputError, quoted
 
 NUMERIC = "fiub"
@@ -23,6 +25,7 @@ class Coded(NamedTuple):
     codes: NDArray[np.integer[Any]]  # -1 where missing
     values: list[Any]
     declared: bool = False  # the frame itself calls the column categorical
+    ordered: bool = False  # and says that its categories have an order
 
     def occurrences(self) -> NDArray[np.intp]:
         return np.bincount(self.codes + 1, minlength=len(self.values) + 1)[1:]
@@ -74,7 +77,7 @@ class Source:
             whole = self.cells(column)
             if not isinstance(whole, Coded):
                 return whole[rows]
-            return _recoded(whole.codes[rows], whole.values, whole.declared)
+            return _without_unused(whole._replace(codes=whole.codes[rows]))
 
         return replace(self, n_rows=len(rows), cells=cache(cells), index=index)
 
@@ -113,17 +116,19 @@ def read(X: Any) -> Source:
 
 def cells_of(column: Any, name: Hashable) -> Cells:
     """Convert one pandas series or one-dimensional array."""
+    column = _without_arrow(column)
     dtype = column.dtype
     if isinstance(dtype, pd.CategoricalDtype):
-        return _recoded(column.array.codes, dtype.categories.tolist(), declared=True)
+        codes, values = column.array.codes.astype(np.intp), dtype.categories.tolist()
+        return _without_unused(Coded(codes, values, True, bool(dtype.ordered)))
     if dtype.kind == "c":
         raise InputError(f"Complex data not supported: column {name!r}.")
     if isinstance(dtype, np.dtype) and dtype.kind in NUMERIC:
         return np.asarray(column)
     held = pd.api.types.infer_dtype(column, skipna=True)
-    if held in ("integer", "boolean") and not pd.isna(column).any():
-        return np.array(column.tolist()) if dtype == np.object_ else np.asarray(column)
-    if held in ("floating", "integer", "mixed-integer-float", "boolean", "decimal", "empty"):
+    if held in ("integer", "boolean"):
+        return _integers(column)
+    if held in ("floating", "mixed-integer-float", "decimal", "empty"):
         return pd.Series(column).to_numpy(np.float64, na_value=np.nan)
     if held in ("datetime64", "datetime", "date", "period"):
         times = pd.PeriodIndex(column).to_timestamp() if held == "period" else pd.Index(column)
@@ -139,12 +144,30 @@ def cells_of(column: Any, name: Hashable) -> Cells:
     return Coded(codes, values.tolist())
 
 
-def _recoded(codes: NDArray[Any], values: list[Any], declared: bool) -> Coded:
-    """Leave out the values that no row has."""
-    whole = Coded(codes.astype(np.intp), values)
-    used = whole.occurrences() > 0
-    kept = [value for value, keep in zip(values, used, strict=True) if keep]
-    return Coded(whole.spread(np.cumsum(used) - 1, -1), kept, declared)
+def _without_unused(cells: Coded) -> Coded:
+    used = cells.occurrences() > 0
+    kept = [value for value, keep in zip(cells.values, used, strict=True) if keep]
+    return cells._replace(codes=cells.spread(np.cumsum(used) - 1, -1), values=kept)
+
+
+def _without_arrow(column: Any) -> Any:
+    """pandas' own types for Arrow's categories and times, which lack their methods."""
+    held = getattr(column.dtype, "pyarrow_dtype", None)
+    if held is not None and (pa.types.is_temporal(held) or pa.types.is_dictionary(held)):
+        return pa.array(column).to_pandas()
+    return column
+
+
+def _integers(column: Any) -> Cells:
+    """With gaps they are floats, unless a float would round them."""
+    present = column[~pd.isna(column)]
+    numbers = np.array(present.tolist()) if column.dtype == np.object_ else np.asarray(present)
+    if len(present) == len(column) and numbers.dtype.kind in "iub":
+        return numbers
+    if not len(numbers) or -EXACT_IN_FLOAT <= numbers.min() <= numbers.max() <= EXACT_IN_FLOAT:
+        return pd.Series(column).to_numpy(np.float64, na_value=np.nan)
+    codes, values = pd.factorize(column)
+    return Coded(codes, values.tolist())
 
 
 def _from_matrix(matrix: Any) -> Source:
@@ -218,11 +241,22 @@ def _from_other_frame(X: Any) -> Source:
 
     def cells(j: int) -> Cells:
         column = frame.get_column(frame.columns[j])
+        if column.dtype.is_integer() and _is_too_wide(column):
+            return cells_of(pd.Series(column.to_list(), dtype=object), names[j])
         if column.dtype.is_integer() or column.dtype.is_float():
             return column.to_numpy()
-        return cells_of(column.to_pandas(), names[j])
+        own = column.to_native() if frame.implementation.is_pyarrow() else column
+        return cells_of(own.to_pandas(), names[j])  # Arrow's own keeps its categories
 
     return Source(len(frame), len(names), cache(cells), names=names)
+
+
+def _is_too_wide(integers: Any) -> bool:
+    """For NumPy, which has no 128 bits, and makes floats of a column with gaps."""
+    if str(integers.dtype).endswith("128"):
+        return True
+    ends = (integers.min(), integers.max()) if integers.null_count() else ()
+    return any(abs(end or 0) > EXACT_IN_FLOAT for end in ends)
 
 
 def _checked_names(names: Sequence[Any]) -> tuple[Hashable, ...]:

@@ -19,6 +19,7 @@ from tunbridge.runtime.kernel import Floats
 NO_VALUE = frozenset({"", "n/a", "#n/a", "na", "nan", "null"})
 """What means missing among numbers and dates. Among labels only a blank does."""
 TRUTHS = {"true": 1, "false": 0}
+EXACT_IN_FLOAT = 2**53
 
 _STYLES = {  # by decimal mark
     ".": re.compile(r"[+-]?(?=\.?\d)(?:[1-9]\d{0,2}(?:[, ']\d{3})+|\d*)(?:\.\d*)?(?:e[+-]?\d+)?"),

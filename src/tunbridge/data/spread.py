@@ -53,7 +53,7 @@ class Census(NamedTuple):
 
 def _ranges(piece: Any) -> pd.DataFrame:
     framed = isinstance(piece, pd.DataFrame) and piece.shape[1] > 1 and len(piece)
-    whole = piece.select_dtypes("integer") if framed else pd.DataFrame()
+    whole = piece.select_dtypes("integer", "timedelta") if framed else pd.DataFrame()
     return pd.DataFrame(
         {"low": whole.min(), "high": whole.max(), "total": whole.sum()}, dtype=float
     )

@@ -1,5 +1,6 @@
 """Targets: numbers, and labels as codes. The labels themselves keep their type."""
 
+import datetime
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tunbridge.data.levels import in_order
+from tunbridge.data.matching import places_among
 from tunbridge.data.pieces import collected, is_spread, row_labels
 from tunbridge.runtime.errors import InputError, quoted, warn
 from tunbridge.runtime.kernel import Floats, Ints
@@ -134,16 +136,32 @@ def require_spread(name: str, spread: float) -> None:
 
 
 def united(old: NDArray[Any], new: NDArray[Any]) -> tuple[NDArray[Any], Ints, Ints]:
-    """The labels of both arrays, with the places of the old ones and of the new ones."""
+    """The distinct labels of both arrays, sorted, and the place among them of each one's."""
+    styles = _style_of_times(old), _style_of_times(new)
+    is_restyled = all(styles) and styles[0] != styles[1]
+    if is_restyled and (known := places_among(old, new)).min() >= 0:
+        return united(old, old[known])
     alike = old.dtype.kind == new.dtype.kind or {old.dtype.kind, new.dtype.kind} <= set("iuf")
     both = np.concatenate([old, new], dtype=None if alike else object)
     labels, places = read_labels(both, len(both), "y")
-    if not alike and len(set(map(str, labels))) < len(labels):
+    if is_restyled or (not alike and len(set(map(str, labels))) < len(labels)):
         raise InputError(
             f"The classes were {quoted(old.tolist(), 2)}, "
             f"but y now has another type: {quoted(new.tolist(), 2)}."
         )
-    return old if len(labels) == len(old) else labels, places[: len(old)], places[len(old) :]
+    ours, theirs = np.split(places, [len(old)])
+    firsts = np.unique(ours, return_index=True)[1]  # the old labels keep their type
+    return old[firsts] if len(firsts) == len(labels) else labels, ours, theirs
+
+
+def _style_of_times(labels: NDArray[Any]) -> str | None:
+    """Equal times of two styles, such as with and without a zone, do not compare as equal."""
+    if not len(labels):
+        return None
+    if isinstance(first := labels[0], datetime.datetime):
+        return "zoned" if first.tzinfo else "naive"
+    times = datetime.date, datetime.timedelta, np.datetime64, np.timedelta64
+    return type(first).__name__ if isinstance(first, times) else None
 
 
 def as_flat(array: NDArray[Any], name: str) -> NDArray[Any]:

@@ -9,14 +9,15 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier, is_regressor
-from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import ClassifierTags, RegressorTags, get_tags, indexable
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from tunbridge.data.pieces import collected
-from tunbridge.data.scoring import scored
+from tunbridge.data.scoring import accuracy, r_squared
+from tunbridge.data.source import frame_of_mapping
 from tunbridge.data.target import read_classes, read_values, require_one_order, require_spread
 from tunbridge.dist.base import Distribution
 from tunbridge.dist.membership import checked_weights
@@ -104,7 +105,7 @@ class _Average(MetaEstimatorMixin, BaseEstimator, ABC):
     def _task(self, X: Any, y: Any, sample_weight: Any) -> folds.Task:
         if X is None or np.isscalar(X):
             raise InputError(f"X must have a row for each value of y; got {X!r:.60}.")
-        (X,) = indexable(X)
+        (X,) = indexable(_as_table(X))
         n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
         weights = None if sample_weight is None else checked_weights(sample_weight, n_rows)
         if not is_classifier(self):
@@ -142,7 +143,7 @@ class _Average(MetaEstimatorMixin, BaseEstimator, ABC):
 
     def _answers(self, X: Any) -> tuple[Floats, list[Floats], Floats]:
         check_is_fitted(self)
-        X = collected(X)
+        X = _as_table(collected(X))
         used = [k for k, own in enumerate(self.estimators_) if own is not None]
         found = [folds.answers(self.estimators_[k], X, vars(self).get("classes_")) for k in used]
         return self.weights_[used] / self.weights_[used].sum(), found, self.noises_[used]
@@ -167,9 +168,7 @@ class _Average(MetaEstimatorMixin, BaseEstimator, ABC):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy, or for a regressor R squared."""
-        require_one_order(X, y=y, sample_weight=sample_weight)
-        metric = accuracy_score if is_classifier(self) else r2_score
-        return scored(metric, y, self.predict(X), sample_weight)
+        return (accuracy if is_classifier(self) else r_squared)(self, X, y, sample_weight)
 
     def summary(self) -> pd.DataFrame:
         """Each member's weight, and its mean log density of the held-out rows."""
@@ -333,3 +332,7 @@ def _drawn(name: str, prior: Any, n: int, rng: np.random.Generator) -> list[tupl
     else:
         raise InputError(f"The prior of {name!r} must be a distribution or a list of choices.")
     return [(value, value) for value in values]
+
+
+def _as_table(X: Any) -> Any:
+    return frame_of_mapping(X) if isinstance(X, dict) and not issparse(X) else X

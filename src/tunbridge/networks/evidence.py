@@ -3,6 +3,7 @@
 import datetime
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from decimal import Decimal
 from numbers import Real
 from typing import Any, Self
 
@@ -52,7 +53,9 @@ class Evidence:
             self.values[variable] = variables.place(variable, value)
         elif isinstance(value, datetime.date | np.datetime64):
             self.values[variable] = pd.Timestamp(value).timestamp()
-        elif isinstance(value, Real) and abs(float(value)) < 1e150:
+        elif isinstance(value, datetime.timedelta | np.timedelta64):
+            self.values[variable] = pd.Timedelta(value).total_seconds()
+        elif isinstance(value, Real | Decimal) and abs(float(value)) < 1e150:
             self.values[variable] = float(value)
         else:
             raise InputError(f"{name!r} is continuous, and needs a finite number; got {value!r}.")

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from tunbridge.data.levels import LevelIndex
+from tunbridge.data.matching import LevelIndex
 from tunbridge.networks.graph import Dag
 from tunbridge.networks.nodes import (
     MOST_NODES,
@@ -75,19 +75,20 @@ class Variables:
     def _places(self) -> dict[int, tuple[dict[Any, int], LevelIndex]]:
         return {}
 
-    def find(self, variable: int, state: Any) -> int | None:
-        """A state's place, but for case and type if need be. A blank is -1."""
+    def find(self, variable: int, values: Sequence[Any]) -> list[int | None]:
+        """Their places among its states, but for case and type if need be. A blank is -1."""
         if variable not in self._places:
             states = self.states[variable]
             self._places[variable] = {own: i for i, own in enumerate(states)}, LevelIndex(states)
         exact, loose = self._places[variable]
-        if isinstance(state, Hashable) and state in exact:
-            return exact[state]
-        code = loose.code(state)
-        return code - 1 if code >= 0 else None
+        places = [exact.get(value) if isinstance(value, Hashable) else None for value in values]
+        if None not in places:
+            return places
+        each = zip(places, loose.codes(values), strict=True)
+        return [code - 1 if place is None and code >= 0 else place for place, code in each]
 
     def place(self, variable: int, state: Any) -> int:
-        found = self.find(variable, state)
+        [found] = self.find(variable, [state])
         if found is None or found < 0:
             raise InputError(
                 f"{self.names[variable]!r} has no state {state!r}; "

@@ -73,7 +73,7 @@ def in_given_order(variables: Variables, source: Source, fixed: Collection[Hasha
     for variable, place in enumerate(places_of(variables, source)):
         cells = None if place is None or source.matrix is not None else source.cells(place)
         if isinstance(cells, Coded) and cells.declared and variables.names[variable] not in fixed:
-            found = dict.fromkeys(variables.find(variable, value) for value in cells.values)
+            found = dict.fromkeys(variables.find(variable, cells.values))
             if set(found) == set(range(len(states[variable]))):
                 states[variable] = tuple(states[variable][k] for k in found if k is not None)
     return Variables(variables.names, tuple(states))
@@ -171,7 +171,7 @@ def places_of(variables: Variables, source: Source) -> list[int | None]:
 
 def _codes(variables: Variables, variable: int, cells: Any) -> tuple[Ints, list[Any]]:
     cells = as_coded(cells)
-    found = [variables.find(variable, value) for value in cells.values]
+    found = variables.find(variable, cells.values)
     unknown = [value for value, place in zip(cells.values, found, strict=True) if place is None]
     places = np.array([MISSING if place is None else place for place in found], np.int32)
     return cells.spread(places, MISSING), unknown

@@ -9,7 +9,8 @@ import pandas as pd
 
 from tunbridge.data.encoding import find_columns
 from tunbridge.data.kinds import infer_schema
-from tunbridge.data.levels import LevelIndex, in_order, notice_twins
+from tunbridge.data.levels import as_coded, in_order, notice_twins
+from tunbridge.data.matching import LevelIndex
 from tunbridge.data.numbers import gather
 from tunbridge.data.schema import Kind, Schema
 from tunbridge.data.source import Coded, Source
@@ -30,18 +31,16 @@ def selected(source: Source, names: Sequence[str]) -> Source:
 
 def labels_in(source: Source, column: int, known: Sequence[Any] = ()) -> Coded:
     """Whole numbers are integers, and a spelling of a `known` label is that label."""
-    cells = source.cells(column)
-    if not isinstance(cells, Coded):
-        codes, values = pd.factorize(cells)
-        cells = Coded(codes, (values.astype(str) if values.dtype.kind == "M" else values).tolist())
-    labels, index = list(map(_label, cells.values)), LevelIndex(known)
+    cells = as_coded(source.cells(column))
+    labels = list(map(_label, cells.values))
     if known:
-        labels = [known[code - 1] if (code := index.code(v)) > 0 else v for v in labels]
+        coded = zip(labels, LevelIndex(known).codes(labels), strict=True)
+        labels = [known[code - 1] if code > 0 else label for label, code in coded]
     places = {label: k for k, label in enumerate(dict.fromkeys(v for v in labels if v != ""))}
     codes = cells.spread(np.array([places.get(label, -1) for label in labels], int), -1)
     if (codes < 0).any():
         raise InputError(f"{source.place(column, int(codes.argmin()))} is blank. {_GAP}")
-    return Coded(codes, list(places), cells.declared)
+    return cells._replace(codes=codes, values=list(places))
 
 
 def _label(value: Any) -> Any:

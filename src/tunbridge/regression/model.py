@@ -234,10 +234,13 @@ class Regression(BaseEstimator):
 
     def loo(self, frame: Any = None) -> Loo:
         """Leave-one-out cross-validation. A loaded model needs the `frame` of its fit again."""
+        return self._posterior_with(frame).loo()
+
+    def _posterior_with(self, frame: Any) -> Posterior:
         origin = copy.copy(self._origin)
         if frame is not None:
             frame = answered(parse(self.formula), origin.response.family_name, read(frame))
         origin.seen = origin.observations(frame)
         if not np.array_equal(origin.seen.y, self.posterior_.observed[origin.response.name]):
             raise InputError("These are not the rows of the fit. For other rows, use score.")
-        return replace(self.posterior_, origin=origin).loo()
+        return replace(self.posterior_, origin=origin)

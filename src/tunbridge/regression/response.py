@@ -134,10 +134,12 @@ def _labels(name: str, family: str, source: Source) -> tuple[Any, ...]:
     if not 2 <= len(labels) <= most:
         wanted = "2" if most == 2 else f"from 2 to {most}"
         raise InputError(f"The family {family} takes {wanted} labels; {name} has {quoted(labels)}.")
-    if family == "ordinal" and not (cells.declared or all(isinstance(v, Real) for v in labels)):
-        raise InputError(
-            f"The order of {quoted(labels)} is not known. Make {name} an ordered categorical."
-        )
+    if family == "ordinal" and not cells.ordered:
+        if not all(isinstance(label, Real) for label in labels):
+            raise InputError(
+                f"The order of {quoted(labels)} is not known. Make {name} an ordered categorical."
+            )
+        return tuple(sorted(labels))
     if family == "bernoulli":
         labels = tuple(sorted(labels, key=lambda label: folded(str(label)) in _SUCCESSES))
         if folded(str(labels[1])) not in _SUCCESSES:

@@ -1,5 +1,6 @@
 """What the page about a regression holds, beyond that about its posterior."""
 
+import contextlib
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +11,7 @@ from tunbridge.reporting import posterior_page
 from tunbridge.reporting.grid import Grid
 from tunbridge.reporting.shrinkage import shrinkage
 from tunbridge.reporting.style import data_url
+from tunbridge.runtime.errors import InputError
 
 _MOST_GROUPINGS, _MOST_REPLICATED = 5, 2**25
 
@@ -35,6 +37,9 @@ def of(model: Regression, X: Any = None) -> dict[str, Any]:
     grouped, whole = list(model.group_effects_), model.posterior_
     [y] = whole.observed.values()
     page = posterior_page.of(common_part(model))
+    if X is not None and not whole.is_attached:
+        with contextlib.suppress(InputError):  # other rows still serve the shrinkage plots
+            whole = model._posterior_with(X)
     if whole.is_attached and len(y) * whole.n_chains * whole.n_draws <= _MOST_REPLICATED:
         page |= posterior_page.predictive_check(whole)
     groupings = grouped if whole.is_attached or X is not None else []

@@ -9,13 +9,12 @@ import numpy as np
 from tunbridge.data.levels import as_coded
 from tunbridge.data.numbers import gather
 from tunbridge.data.source import Coded, Source, read
-from tunbridge.data.spelling import folded
+from tunbridge.data.spelling import TRUTHS, folded, read_numbers
 from tunbridge.runtime.errors import DataNotice, InputError, warn
 from tunbridge.runtime.kernel import Floats
 
 MOST_PERIODS = 100_000
-_ANSWERS = dict.fromkeys(["yes", "y", "true", "t", "1", "1.0"], 1.0)
-_ANSWERS |= dict.fromkeys(["no", "n", "false", "f", "0", "0.0"], 0.0)
+_ANSWERS = TRUTHS | {"yes": 1, "y": 1, "t": 1, "no": 0, "n": 0, "f": 0}
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,8 +129,8 @@ def periods(name: str, values: Any, least: int = 0) -> Floats:
 def _answers(source: Source, column: int) -> tuple[Coded, Floats]:
     """The cells, and for each row 1, 0 or NaN."""
     cells = as_coded(source.cells(column))
-    meanings = [_ANSWERS.get(folded(str(value)), np.nan) for value in cells.values]
-    return cells, cells.spread(np.array(meanings, float), np.nan)
+    meanings = read_numbers([_ANSWERS.get(folded(str(own)), own) for own in cells.values]).numbers
+    return cells, cells.spread(np.where(np.isin(meanings, (0, 1)), meanings, np.nan), np.nan)
 
 
 def _is_yes_or_no(source: Source, column: int) -> bool:

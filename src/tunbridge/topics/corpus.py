@@ -12,7 +12,7 @@ import scipy.sparse
 
 from tunbridge.data.documents import Documents
 from tunbridge.data.pieces import collected
-from tunbridge.data.source import NUMERIC, Coded, Source, read
+from tunbridge.data.source import NUMERIC, Coded, Source, frame_of_mapping, read
 from tunbridge.data.words import Texts
 from tunbridge.runtime.errors import DataNotice, InputError, quoted, warn
 from tunbridge.runtime.kernel import Longs
@@ -70,6 +70,8 @@ def read_corpus(documents: Any, known: Form | None = None) -> Corpus:
 def listed(documents: Any) -> Any:
     """A list, if this holds one document after another. Tables and matrices stay as they are."""
     documents = collected(documents)
+    if isinstance(documents, dict) and _holds_columns_of_text(documents):
+        documents = frame_of_mapping(documents)
     if nw.dependencies.is_into_dataframe(documents) and documents.shape[1] == 1:
         column = nw.from_native(documents, eager_only=True)[:, 0]
         documents = documents if column.dtype.is_numeric() else column.to_list()
@@ -91,6 +93,17 @@ def listed(documents: Any) -> Any:
         documents, Iterable
     )
     return documents if whole else list(documents)
+
+
+def _holds_columns_of_text(documents: dict[Any, Any]) -> bool:
+    """Rather than each document's words, by its name."""
+    columns = documents.values()
+    if not all(isinstance(own, list | np.ndarray | pd.Series) for own in columns):
+        return False
+    return len(set(map(len, columns))) == 1 and any(
+        2 * sum(isinstance(cell, str) and cell.count(" ") > 1 for cell in own) > len(own)
+        for own in columns
+    )
 
 
 def batches(documents: Iterable[Any], size: int, opening: int) -> Iterator[Any]:
