@@ -56,6 +56,9 @@ def test_an_events_value_is_found_as_a_number(run, customers):
     expected = run(f"{FIT} status=Gone --json")
     customers.assign(status=1.0 + (customers.status == "Gone")).to_csv("c.csv", index=False)
     assert run(f"{FIT} status=2 --json") == expected
+    versions = customers.status.map({"Gone": "1.1", "Active": "1.10"})
+    customers.assign(status=versions).to_csv("c.csv", index=False)
+    assert run(f"{FIT} status=1.1 --json") == expected
     written = customers.status.map({"Gone": "1,00", "Active": "0,00"})
     customers.assign(status=written).to_csv("c.csv", sep=";", index=False)
     assert run(f"{FIT} status --json") == run(f"{FIT} status=1 --json") == expected

@@ -2,6 +2,7 @@
 
 import datetime
 import itertools
+import warnings
 from decimal import Decimal
 
 import numpy as np
@@ -76,6 +77,8 @@ def test_a_group_is_found_in_any_form(kind, rng):
         (["1,000", "2,000"], "1"),
         ([str(LONG[0])], LONG[1]),
         ([0.1], 0.100000001),
+        (["$5"], "0:00:05"),
+        (["1,1", "none"], "1,10"),
         (["01/02/2024"], "2024-01-02"),
     ],
 )
@@ -84,8 +87,33 @@ def test_a_likeness_is_not_enough(levels, label):
 
 
 def test_a_date_that_could_be_either_is_named():
-    with pytest.raises(tb.InputError, match="'01/02/2024' could have the day or the month"):
-        LevelIndex(["2024-01-02", "2024-02-01"]).codes(["01/02/2024"])
+    with pytest.warns(tb.DataNotice, match="'01/02/2024', which could have the day or the month"):
+        assert LevelIndex(["2024-01-02", "2024-02-01"]).codes(["01/02/2024"]) == [UNSEEN]
+
+
+@pytest.mark.parametrize(
+    "labels", [("1,1", "1,10"), ("$5", "5"), ("2024-01", "2024-01-01"), ("2024-01-05", "3/4/2024")]
+)
+def test_labels_stay_apart_in_whatever_batch_they_come(labels):
+    first, second = (pd.DataFrame({"c": [label] * 2}) for label in labels)
+    model = tb.NaiveBayes("categorical").partial_fit(first, [0, 1]).partial_fit(second, [0, 1])
+    net = tb.BayesianNetwork([], columns="categorical").partial_fit(first).partial_fit(second)
+    assert set(model.levels_["c"]) == set(net.states_["c"]) == set(labels)
+
+
+def test_a_long_code_finds_the_level_that_was_rounded_from_it():
+    assert LevelIndex([2.0**60, 2.0**61]).codes([2**61 + 1, 10**400]) == [2, UNSEEN]
+
+
+def test_nanoseconds_that_repeat_are_still_numbers():
+    times = 1_700_000_000_123_456_789 + np.arange(60) // 2 * 10**9
+    assert tb.Independent().fit({"t": times}).columns_ == {"t": "gaussian"}
+
+
+def test_a_score_tells_classes_that_differ_by_a_space(rng):
+    X, classes = rng.normal(20 * PICKS)[:, None], np.array(["a", "a "])
+    with warnings.catch_warnings(action="ignore", category=tb.DataNotice):
+        assert tb.NaiveBayes().fit(X, classes[PICKS]).score(X, classes[1 - PICKS]) == 0
 
 
 @pytest.mark.parametrize(

@@ -164,3 +164,13 @@ def test_a_parquet_folder_with_durations_and_a_missing_key(frame, tmp_path, caps
     result = json.loads(run(capsys, "classify", tmp_path / "set", "--target", "kind", "--json"))
     assert (result["rows"], result["classes"]) == (1190, ["Adelie", "Gentoo"])
     assert result["columns"]["wait"] == "gaussian"
+
+
+def test_labels_that_look_like_numbers_in_one_chunk_settle_nothing(tmp_path, capsys, in_chunks):
+    rows, file = np.arange(2000), tmp_path / "t.tsv"
+    picked = np.where(rows < 1000, "1,2", "1,2,3")
+    frame = pd.DataFrame({"x": 7.001 + rows % 7 / 1000, "picked": picked})
+    frame.to_csv(file, sep="\t", index=False, float_format="%.3f")
+    in_chunks()
+    run(capsys, "cluster", file, "--clusters", 1, "--save", tmp_path / "m.tb")
+    assert_allclose(tb.load(tmp_path / "m.tb").sample(5, random_state=0).x, 7, atol=0.1)

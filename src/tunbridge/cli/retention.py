@@ -133,15 +133,17 @@ def retention(
 def _events(cells: "FileCells", option: str) -> Any:
     from tunbridge.cli.columns import column_named
     from tunbridge.data.matching import LevelIndex
+    from tunbridge.data.spelling import folded
 
     name, equals, value = (option, "", "") if option in cells.frame else option.partition("=")
     column = column_named(cells, name, "--event")
     labels = cells.labels(column).rename(column)
     if not equals:
         return labels
-    distinct = labels.dropna().unique()
-    wanted = dict(zip(distinct, LevelIndex([value]).codes(distinct), strict=True))
-    found = labels.map(lambda label: wanted[label] > 0, na_action="ignore")
+    distinct = list(dict.fromkeys(map(folded, labels.dropna().unique())))
+    [code] = LevelIndex(distinct).codes([folded(value)])
+    wanted = distinct[code - 1] if code > 0 else None
+    found = labels.map(lambda label: folded(label) == wanted, na_action="ignore")
     if not found.dropna().any():
         raise InputError(
             f"--event: {column!r} is never {value!r}; it has {quoted(labels.unique())}."

@@ -1,7 +1,6 @@
 """A command's table: whole in memory, or in chunks with a sample to make choices by."""
 
 import contextlib
-import operator
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -11,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tunbridge.data.cells import FileCells
+from tunbridge.data.cells import FileCells, joined_marks
 from tunbridge.data.chunks import can_be_chunked, chunks_of, is_large
 from tunbridge.data.files import RECORDS, format_of, read_cells, twin_keys
 from tunbridge.data.matching import LevelIndex
@@ -64,7 +63,8 @@ def _with_one_mark(chunks: Partitions) -> Partitions:
     )
     if is_settled:
         return chunks
-    marks = marks or chunks.fold(FileCells.shown_marks, operator.or_)
+    if "." not in marks.values():  # which spares most files a pass
+        marks = chunks.fold(FileCells.shown_marks, joined_marks)
     return chunks.map(lambda cells: replace(cells, marks=marks))
 
 
@@ -186,7 +186,7 @@ def _labels_of(column: pd.Series) -> list[str] | None:
 def _respelled(column: pd.Series, known: list[str]) -> pd.Series:
     """So that every chunk spells a label as the sample does."""
     codes, values = pd.factorize(column)
-    places = LevelIndex(known).codes(values)
+    places = LevelIndex(known).codes(values, learning=True)
     usual = [
         known[place - 1] if place > 0 else tidy(str(value)) or None
         for value, place in zip(values, places, strict=True)

@@ -4,14 +4,22 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tunbridge.data.spelling import EXACT_IN_FLOAT, Reading, folded, is_code, read_numbers, tidy
+from tunbridge.data.spelling import (
+    EXACT_IN_FLOAT,
+    NO_VALUE,
+    Reading,
+    folded,
+    is_code,
+    read_numbers,
+    tidy,
+)
 from tunbridge.runtime.errors import DataNotice, InputError, quoted, warn
 from tunbridge.runtime.threads import in_parallel
 
@@ -19,6 +27,10 @@ _PLAIN_NUMBER = r"^-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][+-]?[0-9]+)?$"
 _SMALL_OR_THOUSANDS = r"^(0|-?[1-9][0-9]{0,2}(\.[0-9]{3})?)$"
 _THREE_DECIMALS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
 _NARROWED = {0xFEE0 + code: code for code in range(0x21, 0x7F)}  # full-width ASCII
+_UNSHOWN, _WORDED = "", "words"
+
+Marks: TypeAlias = dict[Hashable, str]
+"""By column: the decimal mark that it shows, or that it shows none or holds no numbers."""
 
 
 class _Texts(NamedTuple):
@@ -28,7 +40,7 @@ class _Texts(NamedTuple):
     texts: dict[Hashable, Any]
     coded: dict[Hashable, tuple[Any, list[str]]]  # those that are not plain numbers
     unclear: set[Hashable]  # whose points could separate thousands
-    marks: frozenset[str]
+    marks: Marks
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,10 +53,10 @@ class FileCells:
     """Columns spelled from a file's own decimals, so that a point is the decimal mark."""
     n_before: int = 0
     """The rows of the file that come before these, if they are a chunk of it."""
-    marks: frozenset[str] = frozenset()
-    """The decimal marks that the rest of the file shows, if they are a chunk of it."""
+    marks: Marks | None = None
+    """Those of the whole file, if they are a chunk of it."""
 
-    def shown_marks(self) -> frozenset[str]:
+    def shown_marks(self) -> Marks:
         return self._examined(()).marks
 
     def _examined(self, as_text: Collection[Hashable]) -> _Texts:
@@ -62,10 +74,8 @@ class FileCells:
         unclear = {name for name in pointed if _all_match(texts[name], _SMALL_OR_THOUSANDS)}
         others = [name for name in texts if name not in plain]
         coded = dict(zip(others, in_parallel(_distinct, [texts[n] for n in others]), strict=True))
-        readings = (_numbers(values) for _, values in coded.values())
-        marks = {own.convention for own in readings if own and own.convention}
-        marks |= {"."} if pointed - unclear else set()
-        return _Texts(columns, texts, coded, unclear, frozenset(marks))
+        marks = {name: _mark_of(values) for name, (_, values) in coded.items()}
+        return _Texts(columns, texts, coded, unclear, marks | dict.fromkeys(pointed - unclear, "."))
 
     def typed(self, decimal: str | None = None, as_text: Collection[Hashable] = ()) -> pd.DataFrame:
         """Numbers for the text columns that hold nothing else, and tidy labels for the rest."""
@@ -74,8 +84,9 @@ class FileCells:
             codes, values = coded[name]
             if _numbers(values):  # 1.1250, unlike 1.125, cannot be taken for thousands
                 coded[name] = codes, [v + "0" * bool(_THREE_DECIMALS.fullmatch(v)) for v in values]
-        shown = {"."} if self.separator == "," else marks or self.marks
-        mark = decimal or (min(shown) if len(shown) == 1 else None)
+        shown = {own for name, own in (self.marks or marks).items() if name not in as_text}
+        shown = {"."} if self.separator == "," else shown - {_UNSHOWN, _WORDED}
+        mark = decimal or (shown.pop() if len(shown) == 1 else None)
         if unclear and self.separator == ";" and mark is None:
             raise InputError(
                 f"In column {min(unclear, key=str)!r}, a point could be the decimal mark or a "
@@ -98,6 +109,14 @@ class FileCells:
         column = self.frame[name]
         text = column.astype(object).where(column.notna(), "").map(str)
         return _as_labels(name, *_distinct(_blanks_as_null(text))).set_axis(column.index)
+
+
+def joined_marks(first: Marks, second: Marks) -> Marks:
+    """A column of 1,2 in one chunk and 1,2,3 in another shows no mark."""
+    both = {name: {first.get(name, _UNSHOWN), own} - {_UNSHOWN} for name, own in second.items()}
+    return first | {
+        name: _WORDED if len(own) > 1 else own.pop() for name, own in both.items() if own
+    }
 
 
 def spelled(cell: Any) -> str:
@@ -147,6 +166,12 @@ def _numbers(values: list[str], mark: str | None = None) -> Reading | None:
         return None
     reading = read_numbers(values, mark)
     return None if reading.stray.any() or np.isnan(reading.numbers).all() else reading
+
+
+def _mark_of(values: list[str]) -> str:
+    if reading := _numbers(values):
+        return reading.convention or _UNSHOWN
+    return _UNSHOWN if all(folded(value) in NO_VALUE for value in values[:100]) else _WORDED
 
 
 def _from_distinct(name: Hashable, codes: Any, values: list[str], mark: str | None) -> pd.Series:

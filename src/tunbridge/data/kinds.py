@@ -13,6 +13,7 @@ from tunbridge.data.numbers import gather
 from tunbridge.data.schema import Form, Kind, Schema
 from tunbridge.data.source import Cells, Coded, Source
 from tunbridge.data.spelling import (
+    EXACT_IN_FLOAT,
     NO_VALUE,
     folded,
     is_code,
@@ -174,15 +175,17 @@ def _kind_of(source: Source, column: int) -> Kind:
 
 
 def _are_long_codes(cells: Cells) -> bool:
-    """Whole numbers that repeat, and that a float would round into one another."""
+    """Whole numbers too long for a float, which repeat and are two, or would mostly merge."""
     if isinstance(cells, Coded):
         head = cells.values[:_ENOUGH_ROWS]
     else:
         head = cells[:_ENOUGH_ROWS].tolist() if cells.dtype.kind in "iu" else []
-    if not any(isinstance(value, int) and float(value) != value for value in head):
+    if not any(isinstance(value, int) and abs(value) > EXACT_IN_FLOAT for value in head):
         return False
     coded = as_coded(cells)
-    return bool(len(coded.values) <= 0.9 * coded.occurrences().sum())
+    rounded = read_numbers(coded.values[:_EXAMINED]).numbers
+    repeats = len(coded.values) <= 0.9 * coded.occurrences().sum()
+    return bool(repeats and (len(rounded) == 2 or 2 * len(set(rounded)) <= len(rounded)))
 
 
 def _is_filled(value: Any) -> bool:

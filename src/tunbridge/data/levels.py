@@ -62,7 +62,8 @@ def extended(
     schema: Schema, column: int, known: Sequence[Any], found: Sequence[Any]
 ) -> tuple[Any, ...]:
     """`known` levels together with the labels `found` that are not spellings of them."""
-    name, coded = schema.name(column), zip(found, LevelIndex(known).codes(found), strict=True)
+    name = schema.name(column)
+    coded = zip(found, LevelIndex(known).codes(found, learning=True), strict=True)
     levels = levels_of(name, {*known, *(label for label, code in coded if code == UNSEEN)})
     if any(isinstance(level, float) and np.isinf(level) for level in levels):
         raise InputError(f"Column {name!r} holds inf, which is not a category.")

@@ -22,7 +22,7 @@ from tunbridge.data.spelling import (
     read_numbers,
     tidy,
 )
-from tunbridge.runtime.errors import InputError
+from tunbridge.runtime.errors import DataNotice, warn
 
 UNSEEN = -1
 _EXAMINED = 20  # labels read to tell whether the rest are worth reading
@@ -38,11 +38,14 @@ class LevelIndex:
     def __init__(self, levels: Sequence[Any]) -> None:
         self._exact = {as_label(level): code for code, level in enumerate(levels, start=1)}
 
-    def codes(self, values: Iterable[Any]) -> list[int]:
-        """A column's distinct values come together, since one may show how another is meant."""
+    def codes(self, values: Iterable[Any], learning: bool = False) -> list[int]:
+        """A column's distinct values come together, since one may show how another is meant.
+
+        In `learning`, a new text is a new level whatever it means, as it is in a first batch.
+        """
         labels = list(map(as_label, values))
         codes = [self._exact.get(label) or self._respelled(label) for label in labels]
-        if UNSEEN not in codes or not self._exact:
+        if UNSEEN not in codes or not self._exact or (learning and self._has_text):
             return codes
         lost = [label for label, code in zip(labels, codes, strict=True) if code == UNSEEN]
         table, meanings = self._as_dates(labels) or self._as_numbers(labels, lost) or ({}, labels)
@@ -54,8 +57,10 @@ class LevelIndex:
     def _respelled(self, label: Any) -> int:
         if label == "":
             return 0
-        key, among_numbers = _key(label), isinstance(next(iter(self._exact), None), Real)
-        return self._by_key.get(key, 0 if among_numbers and key in NO_VALUE else UNSEEN)
+        key, first = _key(label), next(iter(self._exact), None)
+        if isinstance(first, float) and type(key) is int and abs(key) > EXACT_IN_FLOAT:
+            key = float(str(key))  # as the levels were rounded
+        return self._by_key.get(key, 0 if isinstance(first, Real) and key in NO_VALUE else UNSEEN)
 
     def _as_dates(self, labels: list[Any]) -> tuple[dict[Any, int], list[float]] | None:
         if self._by_date is None:
@@ -63,8 +68,9 @@ class LevelIndex:
         table, first = self._by_date
         reading = read_dates(labels, first)
         if reading.doubt:
-            raise InputError(f"The label {labels[reading.doubt[0]]!r} {reading.doubt[1]}.")
-        return table, reading.numbers.tolist()
+            place, why = reading.doubt
+            warn(DataNotice(f"Taken as a new label: {labels[place]!r}, which {why}."))
+        return table, _certain(reading)
 
     def _as_numbers(
         self, labels: list[Any], lost: list[Any]
@@ -74,7 +80,7 @@ class LevelIndex:
             return None
         if read_numbers(lost[:_EXAMINED]).stray.all():
             return None
-        if len(self._currencies | _currencies(lost)) > 1:
+        if self._units and len(self._units | _units_in(lost)) > 1:
             return None
         return self._by_number, _certain(read_numbers(labels))
 
@@ -83,8 +89,8 @@ class LevelIndex:
         return any(isinstance(level, str) for level in self._exact)
 
     @cached_property
-    def _currencies(self) -> set[str]:
-        return _currencies(self._exact)
+    def _units(self) -> set[str]:
+        return _units_in(self._exact)
 
     @cached_property
     def _by_key(self) -> dict[Any, int]:
@@ -92,7 +98,8 @@ class LevelIndex:
 
     @cached_property
     def _by_number(self) -> dict[Any, int]:
-        return self._table(_certain(read_numbers(list(self._exact))))
+        reading = read_numbers(list(self._exact))
+        return {} if reading.stray.any() else self._table(_certain(reading))
 
     @cached_property
     def _by_date(self) -> tuple[dict[Any, int], str | None] | None:
@@ -114,7 +121,9 @@ class LevelIndex:
 def places_among(classes: NDArray[Any], labels: NDArray[Any]) -> NDArray[np.int32]:
     """Below 0 for a label that is no class."""
     known, asked = (pd.Series(own).tolist() for own in (classes, labels))  # NumPy's loses dates
-    return np.array(LevelIndex(known).codes(asked), np.int32) - 1
+    exact = {label: place for place, label in enumerate(known)}  # "a" and "a " may be two
+    each = zip(asked, LevelIndex(known).codes(asked), strict=True)
+    return np.array([exact.get(label, code - 1) for label, code in each], np.int32)
 
 
 def _key(label: Any) -> Any:
@@ -142,5 +151,5 @@ def _certain(reading: Reading) -> list[float]:
     return np.where(sure, reading.numbers, np.nan).tolist()
 
 
-def _currencies(labels: Iterable[Any]) -> set[str]:
-    return set(re.findall("[$€£¥]", "".join(map(str, labels))))
+def _units_in(labels: Iterable[Any]) -> set[str]:
+    return set(re.findall("[$€£¥%:]", "".join(map(str, labels))))

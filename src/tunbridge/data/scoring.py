@@ -2,13 +2,12 @@
 
 from typing import Any
 
-import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
 
 from tunbridge.data.matching import places_among
 from tunbridge.data.pieces import collected
-from tunbridge.data.target import read_some_classes, require_one_order
+from tunbridge.data.target import read_some_classes, read_values, require_one_order
 
 
 def _compared(model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Any, ...]:
@@ -22,7 +21,8 @@ def accuracy(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
     coded = [read_some_classes(own, len(predictions)) for own in (y, predictions)]
     truth, found = (places_among(model.classes_, labels)[codes] for labels, codes in coded)
     has_class = coded[0][1] >= 0
-    weights = None if weights is None else np.asarray(weights)[has_class]
+    if weights is not None:
+        weights = read_values(weights, len(truth), "sample_weight")[has_class]
     return float(accuracy_score(truth[has_class], found[has_class], sample_weight=weights))
 
 

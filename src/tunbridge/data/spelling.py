@@ -7,7 +7,7 @@ what the rest of their column says they mean.
 import re
 import unicodedata
 from collections.abc import Sequence
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -99,6 +99,8 @@ def read_numbers(values: Sequence[Any], mark: str | None = None) -> Reading:
 
 
 def _number_text(value: Any) -> str:
+    if isinstance(value, Integral):
+        return str(int(value))
     if isinstance(value, Real):
         return str(int(float(value))) if float(value).is_integer() else format(float(value), ".17e")
     text = str(value).strip().lower()

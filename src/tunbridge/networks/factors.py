@@ -75,7 +75,9 @@ class Variables:
     def _places(self) -> dict[int, tuple[dict[Any, int], LevelIndex]]:
         return {}
 
-    def find(self, variable: int, values: Sequence[Any]) -> list[int | None]:
+    def find(
+        self, variable: int, values: Sequence[Any], learning: bool = False
+    ) -> list[int | None]:
         """Their places among its states, but for case and type if need be. A blank is -1."""
         if variable not in self._places:
             states = self.states[variable]
@@ -84,7 +86,7 @@ class Variables:
         places = [exact.get(value) if isinstance(value, Hashable) else None for value in values]
         if None not in places:
             return places
-        each = zip(places, loose.codes(values), strict=True)
+        each = zip(places, loose.codes(values, learning), strict=True)
         return [code - 1 if place is None and code >= 0 else place for place, code in each]
 
     def place(self, variable: int, state: Any) -> int:

@@ -92,7 +92,7 @@ def with_states_in(
     states = list(variables.states)
     for variable, place in enumerate(places_of(variables, source)):
         if place is not None and states[variable] and variables.names[variable] not in closed:
-            new = _codes(variables, variable, source.cells(place))[1]
+            new = _codes(variables, variable, source.cells(place), learning=True)[1]
             if new:
                 states[variable] = levels_of(variables.names[variable], {*states[variable], *new})
             is_numeric = all(isinstance(state, Real) for state in states[variable])
@@ -169,9 +169,11 @@ def places_of(variables: Variables, source: Source) -> list[int | None]:
     return places
 
 
-def _codes(variables: Variables, variable: int, cells: Any) -> tuple[Ints, list[Any]]:
+def _codes(
+    variables: Variables, variable: int, cells: Any, learning: bool = False
+) -> tuple[Ints, list[Any]]:
     cells = as_coded(cells)
-    found = variables.find(variable, cells.values)
+    found = variables.find(variable, cells.values, learning)
     unknown = [value for value, place in zip(cells.values, found, strict=True) if place is None]
     places = np.array([MISSING if place is None else place for place in found], np.int32)
     return cells.spread(places, MISSING), unknown
