@@ -235,3 +235,50 @@ def test_map_adaptation_keeps_the_false_alarm_rate(labelled, rng):
         adapted = model.adapt(X[rows], y[rows] if labelled else None, "map", relevance=8)
         alarms.append(adapted.is_outlier(X[3200:], 0.1).mean())
     assert abs(np.mean(alarms) - 0.1) < 3.5 * np.sqrt(0.09 / 1200)
+
+
+def apart(rng, classes, count):
+    y = np.repeat(classes, count)
+    return rng.normal(8 * y[:, None], size=(len(y), 2)), y
+
+
+@pytest.mark.parametrize("model", [tb.AODE(), tb.BayesClassifier(tb.Histogram())], ids=repr)
+@pytest.mark.parametrize("loaded", [False, True])
+def test_bins_are_cut_again_for_classes_that_a_batch_brings(model, loaded, rng, tmp_path):
+    model = clone(model).fit(*apart(rng, [1, 3], 600))
+    model = reloaded(model, tmp_path) if loaded else model
+    model.partial_fit(*apart(rng, [0, 5, 7], 600))
+    assert_allclose(model.class_count_, 600)
+    assert model.score(*apart(rng, [0, 1, 3, 5, 7], 100)) > 0.95
+
+
+def test_a_class_added_beyond_a_histograms_bins_is_noticed(rng):
+    model = tb.BayesClassifier(tb.Histogram()).fit(*apart(rng, [0, 1], 100))
+    with pytest.warns(tb.DataNotice, match="beyond the histogram's bins"):
+        model.add_class(3, apart(rng, [3], 100)[0])
+
+
+def test_sets_keep_their_coverage_after_a_split_on_few_rows(rng):
+    def rows(classes, count):
+        y = np.repeat(classes, count)
+        return rng.normal(1.5 * np.eye(10)[y]), y
+
+    found = []
+    for _ in range(12):
+        (X, y), (new, truth) = rows(range(4), 500), rows(range(4), 250)
+        model = tb.BayesClassifier(tb.Gaussian()).fit(X, np.minimum(y, 2))
+        model.split_class(2, *rows([2, 3], 40))
+        found.append(model.predict_set(new, 0.1)[np.arange(1000), truth].mean())
+    assert abs(np.mean(found) - 0.9) < 4 * stats.sem(found) < 0.06
+
+
+def test_a_row_of_no_weight_brings_no_class(blobs):
+    model = tb.NaiveBayes().fit(*blobs).partial_fit(blobs[0][:2], [7, 0], sample_weight=[0, 1])
+    assert model.classes_.tolist() == [0, 1, 2]
+
+
+def test_a_gap_among_counts_outlasts_a_new_label(tmp_path):
+    X = pd.DataFrame({"n": [1, np.nan, 3, 4, 0, 2, 2], "s": list("uvuvuvw")})
+    model, y = tb.NaiveBayes({"n": "poisson"}), list("aabbaba")
+    loaded = reloaded(clone(model).fit(X[:6], y[:6]).partial_fit(X[6:], y[6:]), tmp_path)
+    assert_allclose(loaded.outlier_p_value(X), model.fit(X, y).outlier_p_value(X))

@@ -191,3 +191,10 @@ def test_em_ends_alike_with_a_plan_for_each_pattern_of_gaps(plant, rng, monkeypa
     expected = tb.BayesianNetwork(plant.edges_, tol=1e-12).fit(frame)
     monkeypatch.setattr("tunbridge.networks.batches._WORK_OF_A_PLAN", 0)
     assert_same(expected, clone(expected).fit(frame), atol=1e-7)
+
+
+def test_an_empty_categorical_column_needs_its_states():
+    rows, settings = {"a": list("pqp"), "b": [None] * 3}, {"columns": "categorical"}
+    with pytest.raises(tb.InputError, match=r"The edges name 'b'.*states="):
+        tb.BayesianNetwork([("a", "b")], **settings).fit(rows)
+    assert tb.BayesianNetwork(**settings).fit(rows).columns_ == {"a": "categorical"}

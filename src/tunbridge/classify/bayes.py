@@ -1,5 +1,6 @@
 """`BayesClassifier` and `NaiveBayes`."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -34,6 +35,7 @@ from tunbridge.runtime.errors import DataNotice, InputError, warn
 from tunbridge.runtime.kernel import Ints
 from tunbridge.runtime.settings import Seed, fit_seed, non_negative, one_of, proportion
 
+_ROWS_TO_BIN = 20  # of a new class in one batch
 _OF_AN_EARLIER_FIT = ("_early_rows", "held_out_", "discriminant_", "anchor_", "shift_")
 
 
@@ -213,25 +215,19 @@ class BayesClassifier(Editable):
         rows = aligned(read(decode(drawn.table)), fit.schema, type(self).__name__)
         return EarlyRows.of(rows, self.classes_[drawn.labels], drawn.weights, growth=3)
 
-    def _drawn_classes(self, most: int) -> Training:
-        """Up to `most` draws from each class, which weigh as much as its rows did."""
-        counts, fit = self.class_count_, self.fit_
-        sizes = np.minimum(np.ceil(counts), most).astype(int)
-        which = np.arange(len(counts), dtype=np.int32).repeat(sizes)
-        drawn = fit.components.sample(fit.schema, which, np.random.default_rng(0))
-        return Training(drawn, which, counts[which] / sizes[which], len(counts))
-
     def _update(self, source: Source, y: Any, sample_weight: Any, known: NDArray[Any]) -> None:
-        new, labels = read_classes(y, source.n_rows)
+        new, training = self._new_classes(source, y, sample_weight)
         classes, _, new_places = united(known, new)
         old_places = united(classes, self.classes_)[2]
-        source, weights, kept = weighted_rows(source, sample_weight)
-        table = self.density_.further_table(
-            source, float(weights.sum()), self.fit_.schema, type(self).__name__
-        )
-        training = Training(table, new_places[labels[kept]], weights, len(classes))
-        counts = placed(self.class_count_, old_places, len(classes)) + training.group_weights
-        self._keep(self.fit_.updated(training, old_places), classes, counts, self.class_prior)
+        training = replace(training, labels=new_places[training.labels], n_groups=len(classes))
+        before = placed(self.class_count_, old_places, len(classes))
+        arrived = (before == 0) & (np.bincount(training.labels, None, len(classes)) >= _ROWS_TO_BIN)
+        rows = np.flatnonzero(arrived[training.labels])
+        if len(rows) and self._needs_new_bins(training.take(rows)):
+            fit = self._learned_again(training, old_places)
+        else:
+            fit = self.fit_.updated(training, old_places)
+        self._keep(fit, classes, before + training.group_weights, self.class_prior)
         self._relabel(old_places)
         self._reserve_rows(training, None)
 

@@ -14,14 +14,18 @@ from tunbridge.classify.open_set import OpenSet
 from tunbridge.data.target import read_classes, read_labels, require_one_order, united
 from tunbridge.densities.adaptation import RELEVANCE, adapted
 from tunbridge.densities.base import warn_if_singular
+from tunbridge.densities.factors.bins import Bins
 from tunbridge.densities.family import Fit
+from tunbridge.densities.reserve import Batch, Reserve
 from tunbridge.densities.training import Training, weighted_rows
 from tunbridge.densities.unlabelled import PartlyLabelled
-from tunbridge.runtime.errors import InputError, quoted
+from tunbridge.runtime.errors import DataNotice, InputError, quoted, warn
 from tunbridge.runtime.kernel import Floats, Ints
 from tunbridge.runtime.progress import progress_bar
 from tunbridge.runtime.settings import Seed, fit_seed
 from tunbridge.runtime.threads import single_threaded_blas
+
+_MOST_DRAWS = 20_000  # of a class, in place of its rows
 
 
 class Editable(OpenSet):
@@ -59,10 +63,12 @@ class Editable(OpenSet):
         if self.calibration_ is not None:
             self.calibration_ = self.calibration_.relabelled(places, size)
 
-    def _reserve_rows(self, training: Training, groups: Ints | None, whole: bool = False) -> None:
+    def _reserve_rows(
+        self, training: Training, groups: Ints | None, credit: float | None = None
+    ) -> None:
         components = self.fit_.components
         size = 2 * components.n_parameters if components.sums_out_missing else np.inf
-        self._reserve = self._reserve.including(training, groups, size, whole)
+        self._reserve = self._reserve.including(training, groups, size, credit)
 
     def _require_generative(self, action: str) -> None:
         if self._fitted and self.discriminant_ is not None:
@@ -103,10 +109,10 @@ class Editable(OpenSet):
             raise InputError(
                 f"{quoted(twice)} is a class already. For more of its rows, use partial_fit."
             )
-        counts, prior = self.class_count_, self.class_prior_
+        counts, prior, credit = self.class_count_, self.class_prior_, 1.0
         if training is not None:
-            weights = training.group_weights
-            weights = weights if gone is None else weights * counts[gone] / weights.sum()
+            credit = 1.0 if gone is None else counts[gone] / training.group_weights.sum()
+            weights = training.group_weights * credit
             share = 1 / counts.sum() if gone is None else prior[gone] / weights.sum()
             counts, prior = np.append(counts, weights), np.append(prior, weights * share)
 
@@ -123,16 +129,47 @@ class Editable(OpenSet):
         places[staying] = old_places
         self._relabel(places)
         if training is not None:
-            self._reserve_rows(
-                replace(training, labels=new_places[training.labels]), None, whole=True
-            )
+            self._reserve_rows(replace(training, labels=new_places[training.labels]), None, credit)
         self.__dict__.pop("_early_rows", None)
         return self
 
     def _spliced(self, training: Training | None, order: Ints) -> Fit:
         """The classes `order`, among the present ones and then those of `training`."""
+        if training is not None and self._needs_new_bins(training):
+            advice = "To cut them again, give its rows to partial_fit instead."
+            warn(DataNotice(f"A new class lies beyond the histogram's bins. {advice}"))
         added = None if training is None else self.density_.learn_beside(self.fit_, training)
         return self.fit_.spliced(added, order)
+
+    def _needs_new_bins(self, new: Training) -> bool:
+        """Whether a histogram would have to put most of a new class in a tail."""
+        if self.fit_.family is None or (edges := self.fit_.family.edges) is None:
+            return False
+        far = Bins(edges).are_far_out(new.table.take(slice(None)).parts[0])
+        return any((far[new.labels == k].mean(axis=0) > 0.5).any() for k in np.unique(new.labels))
+
+    def _learned_again(self, training: Training, old_places: Ints) -> Fit:
+        """From `training` and the rows so far, or else the model's own draws."""
+        counts, schema = self.class_count_, training.table.schema
+        old = self._reserve.rows(schema) if self._reserve.rate == 1 and not self.held_out_ else None
+        if old is None or not np.allclose(
+            np.bincount(old.labels, old.weights, len(counts)), counts
+        ):
+            old = Batch.of(self._drawn_classes(_MOST_DRAWS), None)
+        new = Batch.of(training, None).take(slice(None))
+        batches = *Reserve((old,)).relabelled(old_places).batches, new
+        rows: Any = Reserve(batches).rows(schema)
+        return self.density_.learn(
+            Training(rows.table, rows.labels, rows.weights, training.n_groups)
+        )
+
+    def _drawn_classes(self, most: int) -> Training:
+        """Up to `most` draws from each class, which weigh as much as its rows did."""
+        counts, fit = self.class_count_, self.fit_
+        sizes = np.minimum(np.ceil(counts), most).astype(int)
+        which = np.arange(len(counts), dtype=np.int32).repeat(sizes)
+        drawn = fit.components.sample(fit.schema, which, np.random.default_rng(0))
+        return Training(drawn, which, counts[which] / sizes[which], len(counts))
 
     def _new_classes(
         self, source: Any, y: Any, sample_weight: Any

@@ -59,6 +59,9 @@ def cross_scored(
     """
     present, labels = np.unique(rows.labels, return_inverse=True)
     training = Training(rows.table, labels.astype(np.int32), rows.weights, len(present))
+    seen = rows.weights * rows.copies
+    credited = np.bincount(labels, seen * rows.credits)
+    learned = surprise.class_counts[present] * np.bincount(labels, seen) / credited
     groups = None
     if len(np.unique(rows.groups)) > 1:
         groups = np.where(rows.groups < 0, -1 - np.arange(len(labels)), rows.groups)
@@ -72,14 +75,14 @@ def cross_scored(
                 part = Scored.of(held, novel, surprise, learn(fold.kept).components)
         except InputError:  # too few rows for the density's settings
             continue
-        share = ratio(fold.kept.group_weights, surprise.class_counts[present]).clip(0, 1)[:, None]
+        share = ratio(fold.kept.group_weights, learned).clip(0, 1)[:, None]
         for own, without in ((whole.scores, part.scores), (whole.surprises, part.surprises)):
             own[present] += 2 * share / (1 + share) * (without - own[present])
         found.append(whole)
     if not found:
         return None
     scores, surprises, sizes, labels, weights, _ = map(np.hstack, zip(*found, strict=True))
-    restored = weights * (rows.weights @ rows.copies) / weights.sum()
+    restored = weights * ratio(credited, np.bincount(labels, weights, len(present)))[labels]
     return Scored(
         scores, surprises, sizes, present[labels].astype(np.int32), restored, float(weights.sum())
     )

@@ -107,7 +107,7 @@ def decode_column(schema: Schema, column: int, cells: Floats) -> NDArray[Any]:
         return np.exp(cells)
     if kind == Kind.DATE:
         return np.datetime64(0, "us") + _microseconds(cells)
-    return cells if kind == Kind.GAUSSIAN else cells.astype(np.int64)
+    return cells if kind == Kind.GAUSSIAN or np.isnan(cells).any() else cells.astype(np.int64)
 
 
 def _texts(counts: Any, vocabulary: tuple[str, ...]) -> NDArray[np.object_]:

@@ -69,7 +69,10 @@ def extended(
         raise InputError(f"Column {name!r} holds inf, which is not a category.")
     if schema.kinds[column] == Kind.BERNOULLI:
         if len(levels) > 2:
-            raise InputError(f"Column {name!r} is Bernoulli but holds {quoted(levels)}.")
+            raise InputError(
+                f"Column {name!r} is Bernoulli but holds {quoted(levels)}. "
+                "Give it another kind, and fit again."
+            )
         if len(levels) < 2 and set(levels) <= {0, 1}:
             return (0, 1)
     if len(levels) > len(known):

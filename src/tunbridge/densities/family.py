@@ -152,6 +152,11 @@ class Family(ABC):
         """The family and statistics that the rows would give with `shift` added to the numbers."""
         raise InputError("Only Tunbridge's densities of tables can be adapted.")
 
+    @property
+    def edges(self) -> Floats | None:
+        """Of the numeric columns' bins, if they are histograms."""
+        return None
+
     def moments(self, statistics: Any) -> Moments | None:
         """Those of the numeric columns, by innermost component, if the statistics hold them."""
         return None

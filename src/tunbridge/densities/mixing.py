@@ -242,6 +242,10 @@ class MixtureFamily(Family):
         family, inner = self.inner.shifted(statistics.inner, shift)
         return replace(self, inner=family), replace(statistics, inner=inner)
 
+    @property
+    def edges(self) -> Floats | None:
+        return self.inner.edges
+
     def moments(self, statistics: MixtureStatistics) -> Moments | None:
         return self.inner.moments(statistics.inner)
 

@@ -212,6 +212,10 @@ class ProductFamily(Family):
         first, *others = statistics.parts
         return self, replace(statistics, parts=(first.shifted(shift), *others))
 
+    @property
+    def edges(self) -> Floats | None:
+        return self.rules.edges
+
     def moments(self, statistics: ProductStatistics) -> Moments | None:
         if self.rules.edges is not None or not self.schema.columns_of(*Form.REALS.value).size:
             return None

@@ -24,6 +24,8 @@ class Batch(NamedTuple):
     weights: Floats
     copies: Floats
     """How many of the rows seen each one stands for."""
+    credits: Floats
+    """How many times each counts in the size of its class: a split's rows stand for the class."""
     groups: Ints
     """-1 where a row belongs to no group."""
 
@@ -31,13 +33,12 @@ class Batch(NamedTuple):
     def of(cls, training: Training, groups: Ints | None) -> "Batch":
         count = training.table.n_rows
         groups = np.broadcast_to(np.int32(-1), count) if groups is None else groups
-        return cls(
-            training.table, training.labels, training.weights, np.broadcast_to(1.0, count), groups
-        )
+        ones = np.broadcast_to(1.0, count)
+        return cls(training.table, training.labels, training.weights, ones, ones, groups)
 
     def take(self, rows: Any, factor: float = 1.0) -> "Batch":
-        table, copies = self.table.take(rows), self.copies[rows] * factor
-        return Batch(table, self.labels[rows], self.weights[rows], copies, self.groups[rows])
+        taken = Batch(self.table.take(rows), *(column[rows] for column in self[1:]))
+        return taken._replace(copies=taken.copies * factor)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,9 +49,9 @@ class Reserve:
     n_seen: int = 0
 
     def including(
-        self, training: Training, groups: Ints | None, wanted: float, whole: bool = False
+        self, training: Training, groups: Ints | None, wanted: float, credit: float | None = None
     ) -> Self:
-        """Keep `wanted` rows or up to twice that. `whole` keeps a new class's few rows."""
+        """Keep `wanted` rows or up to twice that. A new class has a `credit`, and keeps its few."""
         table, n_seen = training.table, self.n_seen + training.table.n_rows
         cells = sum(getattr(part, "nnz", 0) for part in table.parts)
         cells = table.bounds[-1] * table.schema.width if isinstance(table, Sequences) else cells
@@ -58,7 +59,7 @@ class Reserve:
         most = max(min(wanted, MOST_ROWS, _MOST_CELLS / width), LEAST_ROWS)
         has_room = self.batches and self.rate * n_seen <= 2 * most
         rate = self.rate if has_room else min(most / n_seen, self.rate)
-        own_rate = min(max(rate, LEAST_ROWS / 10 / table.n_rows * whole), 1.0)
+        own_rate = min(max(rate, LEAST_ROWS / 10 / table.n_rows * (credit is not None)), 1.0)
         batches, rows = self.batches, np.arange(table.n_rows if own_rate == 1 else 0)
         if own_rate < 1 or rate < self.rate:
             rng = np.random.default_rng(n_seen)
@@ -70,7 +71,8 @@ class Reserve:
             rows = _some(table.n_rows, own_rate, rng)
         if len(rows):
             batch = Batch.of(training.take(rows), None if groups is None else groups[rows])
-            batches += (batch._replace(copies=batch.copies / own_rate),)
+            credits = batch.credits * (1.0 if credit is None else credit)
+            batches += (batch._replace(copies=batch.copies / own_rate, credits=credits),)
         if len(batches) > _MOST_BATCHES:
             batches = (_joined(batches, table.schema),)
         return type(self)(batches, rate, n_seen)

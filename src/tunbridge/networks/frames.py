@@ -62,7 +62,11 @@ def _are_states(source: Source, column: int) -> bool:
 
 def variables_of(schema: Schema, declared: Mapping[Hashable, Any]) -> Variables:
     """The modelled columns, and then any hidden variables among those with `declared` states."""
-    found = {schema.name(j): schema.levels.get(j, ()) for j in sorted(schema.modelled_columns)}
+    found = {
+        schema.name(j): schema.levels.get(j, ())
+        for j in sorted(schema.modelled_columns)
+        if schema.levels.get(j) != () or schema.name(j) in declared  # no states would mean Gaussian
+    }
     found |= {name: tuple(pd.Index(list(states)).tolist()) for name, states in declared.items()}
     return Variables(tuple(found), tuple(found.values()))
 

@@ -147,11 +147,11 @@ class TopicModel(TransformerMixin, BaseEstimator, ABC):
 
     @property
     def alpha_(self) -> Floats:
-        return self._fitted.alpha
+        return self._fitted.alpha.copy()
 
     @property
     def eta_(self) -> Floats:
-        return self._fitted.eta
+        return self._fitted.eta.copy()
 
     @property
     def n_features_in_(self) -> int:

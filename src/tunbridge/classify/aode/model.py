@@ -17,7 +17,6 @@ from tunbridge.densities.base import Density
 from tunbridge.densities.early_rows import EarlyRows
 from tunbridge.densities.factors.base import Prior, Rules
 from tunbridge.densities.family import Fit
-from tunbridge.densities.reserve import Batch, Reserve
 from tunbridge.densities.seeding import standard_sample
 from tunbridge.densities.training import Training
 from tunbridge.runtime.errors import InputError
@@ -166,21 +165,18 @@ class AODE(BayesClassifier):
         assert isinstance(fit.components, Dependences)
         return fit.components.prior
 
+    def _needs_new_bins(self, new: Training) -> bool:
+        """Bins part only the classes that they were cut for."""
+        return bool(len(self._model.family.bins.sizes))
+
     def _spliced(self, training: Training | None, order: Ints) -> Fit:
-        """Bins part only the classes that they were cut for, so new classes mean new bins."""
-        if training is None or not len(self._model.family.bins.sizes):
+        if training is None or not self._needs_new_bins(training):
             return super()._spliced(training, order)
-        counts, schema = self.class_count_, training.table.schema
-        old = self._reserve.rows(schema) if self._reserve.rate == 1 and not self.held_out_ else None
-        if old is None or not np.allclose(
-            np.bincount(old.labels, old.weights, len(counts)), counts
-        ):
-            old = Batch.of(self._drawn_classes(_ROWS_TO_CUT), None)
-        new = Batch.of(replace(training, labels=training.labels + np.int32(len(counts))), None)
-        places = np.full(len(counts) + training.n_groups, -1, np.int32)
+        places = np.full(len(self.classes_) + training.n_groups, -1, np.int32)
         places[order] = np.arange(len(order))
-        rows: Any = Reserve((old, new)).relabelled(places).rows(schema)
-        return self.density_.learn(Training(rows.table, rows.labels, rows.weights, len(order)))
+        old, new = np.split(places, [len(self.classes_)])
+        moved = replace(training, labels=new[training.labels], n_groups=len(order))
+        return self._learned_again(moved, old)
 
     def _stand_ins(self) -> EarlyRows | None:
         """Counts of labels go on exactly, and only bins are worth placing again."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tunbridge.runtime.kernel import Floats, Ints, Matrix, OutIntMatrix, kernel
 
@@ -64,9 +65,13 @@ class Bins:
         """Each row's log density, given its bins."""
         codes = self.codes(values)
         low, width, below, above = self._extent(codes)
-        beyond = np.maximum(np.abs((values - low) / width - 0.5) - 0.5, 0.0)
-        terms = np.log(width * (1 + below + above)) + beyond / _TAIL
+        terms = np.log(width * (1 + below + above)) + _beyond(values, low, width) / _TAIL
         return -np.where(codes > 0, terms, 0.0).sum(axis=1)
+
+    def are_far_out(self, values: Floats) -> NDArray[np.bool_]:
+        """Which cells lie past an end bin by more than its width."""
+        codes = self.codes(values)
+        return (codes > 0) & (_beyond(values, *self._extent(codes)[:2]) > 1)
 
     def draw_within(self, codes: Ints, rng: np.random.Generator) -> Floats:
         low, width, below, above = self._extent(codes)
@@ -74,6 +79,10 @@ class Bins:
         far = rng.exponential(_TAIL, codes.shape)
         place = np.select([place <= 1, place <= 1 + below], [place, -far], 1 + far)
         return np.where(codes > 0, low + width * place, self.edges[:, 0])
+
+
+def _beyond(values: Floats, low: Floats, width: Floats) -> Floats:
+    return np.maximum(np.abs((values - low) / width - 0.5) - 0.5, 0.0)
 
 
 @kernel
