@@ -216,20 +216,24 @@ class BayesClassifier(Editable):
         return EarlyRows.of(rows, self.classes_[drawn.labels], drawn.weights, growth=3)
 
     def _update(self, source: Source, y: Any, sample_weight: Any, known: NDArray[Any]) -> None:
-        new, training = self._new_classes(source, y, sample_weight)
+        new, training = self._weighted_classes(source, y, sample_weight)
         classes, _, new_places = united(known, new)
         old_places = united(classes, self.classes_)[2]
         training = replace(training, labels=new_places[training.labels], n_groups=len(classes))
         before = placed(self.class_count_, old_places, len(classes))
-        arrived = (before == 0) & (np.bincount(training.labels, None, len(classes)) >= _ROWS_TO_BIN)
-        rows = np.flatnonzero(arrived[training.labels])
-        if len(rows) and self._needs_new_bins(training.take(rows)):
+        if not before.all() and self._arrivals_need_new_bins(training, before == 0):
+            training.table.require_finite()
             fit = self._learned_again(training, old_places)
         else:
             fit = self.fit_.updated(training, old_places)
         self._keep(fit, classes, before + training.group_weights, self.class_prior)
         self._relabel(old_places)
         self._reserve_rows(training, None)
+
+    def _arrivals_need_new_bins(self, training: Training, is_new: NDArray[np.bool_]) -> bool:
+        arrived = is_new & (np.bincount(training.labels, None, len(is_new)) >= _ROWS_TO_BIN)
+        rows = np.flatnonzero(arrived[training.labels])
+        return bool(len(rows)) and self._needs_new_bins(training.take(rows))
 
 
 def _read_rows(

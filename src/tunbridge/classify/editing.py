@@ -103,7 +103,8 @@ class Editable(OpenSet):
         staying = np.flatnonzero(np.arange(n_old) != gone)
         new, training = self.classes_[:0], None
         if source is not None:
-            new, training = self._new_classes(source, y, sample_weight)
+            new, training = self._weighted_classes(source, y, sample_weight)
+            training.table.require_finite()
         classes, old_places, new_places = united(self.classes_[staying], new)
         if twice := classes[np.intersect1d(old_places, new_places)].tolist():
             raise InputError(
@@ -171,19 +172,20 @@ class Editable(OpenSet):
         drawn = fit.components.sample(fit.schema, which, np.random.default_rng(0))
         return Training(drawn, which, counts[which] / sizes[which], len(counts))
 
-    def _new_classes(
+    def _weighted_classes(
         self, source: Any, y: Any, sample_weight: Any
     ) -> tuple[NDArray[Any], Training]:
         classes, labels = read_classes(y, source.n_rows)
         source, weights, kept = weighted_rows(source, sample_weight)
         if not source.n_rows:
             raise InputError("X has no rows.")
-        present, labels = read_labels(labels[kept], source.n_rows, "y")
+        if not isinstance(kept, slice):
+            present, labels = read_labels(labels[kept], source.n_rows, "y")
+            classes = classes[present]
         table = self.density_.further_table(
             source, float(weights.sum()), self.fit_.schema, type(self).__name__
         )
-        table.require_finite()
-        return classes[present], Training(table, labels, weights, len(present))
+        return classes, Training(table, labels, weights, len(classes))
 
     def adapt(
         self,
