@@ -171,7 +171,7 @@ class Ratings(BaseEstimator):
 
     def _gaps(self, game: _Game, drifts: bool) -> tuple[Floats, Floats]:
         (means, variances), steps = self._beliefs(game.players, drifts), game.steps
-        variances = variances + np.square(positive("performance_sd", self.performance_sd))
+        variances = variances + positive("performance_sd", self.performance_sd) ** 2
         return steps @ means, (steps * variances) @ steps.T
 
     def predict_proba(self, first: Any, second: Any) -> Floats:
@@ -186,7 +186,7 @@ class Ratings(BaseEstimator):
         """How even a game would be: its chance of an exact tie, over that among known equals."""
         game = _game(teams)
         mean, covariance = self._gaps(game, drifts=False)
-        ideal = np.square(self.performance_sd) * game.steps @ game.steps.T
+        ideal = self.performance_sd**2 * game.steps @ game.steps.T
         volume = np.linalg.slogdet(ideal).logabsdet - np.linalg.slogdet(covariance).logabsdet
         return float(np.exp((volume - mean @ np.linalg.solve(covariance, mean)) / 2))
 
