@@ -64,11 +64,11 @@ class Editable(OpenSet):
             self.calibration_ = self.calibration_.relabelled(places, size)
 
     def _reserve_rows(
-        self, training: Training, groups: Ints | None, credit: float | None = None
+        self, training: Training, groups: Ints | None, whole: bool = False, credit: float = 1.0
     ) -> None:
         components = self.fit_.components
         size = 2 * components.n_parameters if components.sums_out_missing else np.inf
-        self._reserve = self._reserve.including(training, groups, size, credit)
+        self._reserve = self._reserve.including(training, groups, size, whole, credit)
 
     def _require_generative(self, action: str) -> None:
         if self._fitted and self.discriminant_ is not None:
@@ -130,7 +130,8 @@ class Editable(OpenSet):
         places[staying] = old_places
         self._relabel(places)
         if training is not None:
-            self._reserve_rows(replace(training, labels=new_places[training.labels]), None, credit)
+            moved = replace(training, labels=new_places[training.labels])
+            self._reserve_rows(moved, None, whole=True, credit=credit)
         self.__dict__.pop("_early_rows", None)
         return self
 

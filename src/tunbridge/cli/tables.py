@@ -58,10 +58,10 @@ def opened(file: Path, sheet: str | None, scheduler: str | None) -> Iterator["Fi
 
 def _with_one_mark(chunks: Partitions) -> Partitions:
     """7.804 in one chunk is thousands if another has 7.804,5."""
-    [(is_settled, marks)] = chunks.only([0]).each(
-        lambda cells: (cells.stored_types or cells.separator == ",", cells.shown_marks())
+    [marks] = chunks.only([0]).each(
+        lambda cells: None if cells.stored_types or cells.separator == "," else cells.shown_marks()
     )
-    if is_settled:
+    if marks is None:
         return chunks
     if "." not in marks.values():  # which spares most files a pass
         marks = chunks.fold(FileCells.shown_marks, joined_marks)

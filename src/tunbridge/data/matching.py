@@ -1,7 +1,6 @@
 """Finding a label among known ones, however its file or frame has spelled it."""
 
 import contextlib
-import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from numbers import Real
@@ -12,6 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tunbridge.data.spelling import (
+    CURRENCIES,
     EXACT_IN_FLOAT,
     NO_VALUE,
     TRUTHS,
@@ -152,4 +152,4 @@ def _certain(reading: Reading) -> list[float]:
 
 
 def _units_in(labels: Iterable[Any]) -> set[str]:
-    return set(re.findall("[$€£¥%:]", "".join(map(str, labels))))
+    return set("".join(map(str, labels))) & {*CURRENCIES, "%", ":"}

@@ -29,7 +29,8 @@ _PLAIN = {
     ".": str.maketrans("", "", ", '"),
     ",": str.maketrans(",", ".", ". '"),
 }
-_CURRENCY = re.compile(r"^([+-]?)[$€£¥] ?| ?[$€£¥]$")
+CURRENCIES = "$€£¥"
+_CURRENCY = re.compile(rf"^([+-]?)[{CURRENCIES}] ?| ?[{CURRENCIES}]$")
 
 CODE = re.compile(r"0\d+|\d{16,}")
 _CLOCK = re.compile(

@@ -49,9 +49,14 @@ class Reserve:
     n_seen: int = 0
 
     def including(
-        self, training: Training, groups: Ints | None, wanted: float, credit: float | None = None
+        self,
+        training: Training,
+        groups: Ints | None,
+        wanted: float,
+        whole: bool = False,
+        credit: float = 1.0,
     ) -> Self:
-        """Keep `wanted` rows or up to twice that. A new class has a `credit`, and keeps its few."""
+        """Keep `wanted` rows or up to twice that. `whole` keeps a new class's few rows."""
         table, n_seen = training.table, self.n_seen + training.table.n_rows
         cells = sum(getattr(part, "nnz", 0) for part in table.parts)
         cells = table.bounds[-1] * table.schema.width if isinstance(table, Sequences) else cells
@@ -59,7 +64,7 @@ class Reserve:
         most = max(min(wanted, MOST_ROWS, _MOST_CELLS / width), LEAST_ROWS)
         has_room = self.batches and self.rate * n_seen <= 2 * most
         rate = self.rate if has_room else min(most / n_seen, self.rate)
-        own_rate = min(max(rate, LEAST_ROWS / 10 / table.n_rows * (credit is not None)), 1.0)
+        own_rate = min(max(rate, LEAST_ROWS / 10 / table.n_rows * whole), 1.0)
         batches, rows = self.batches, np.arange(table.n_rows if own_rate == 1 else 0)
         if own_rate < 1 or rate < self.rate:
             rng = np.random.default_rng(n_seen)
@@ -71,8 +76,8 @@ class Reserve:
             rows = _some(table.n_rows, own_rate, rng)
         if len(rows):
             batch = Batch.of(training.take(rows), None if groups is None else groups[rows])
-            credits = batch.credits * (1.0 if credit is None else credit)
-            batches += (batch._replace(copies=batch.copies / own_rate, credits=credits),)
+            copies, credits = batch.copies / own_rate, batch.credits * credit
+            batches += (batch._replace(copies=copies, credits=credits),)
         if len(batches) > _MOST_BATCHES:
             batches = (_joined(batches, table.schema),)
         return type(self)(batches, rate, n_seen)
